@@ -1,0 +1,1 @@
+"""The scikit-learn transformers. Each is exported from the package root."""

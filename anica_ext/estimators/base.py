@@ -1,0 +1,107 @@
+"""The protocol that every estimator follows."""
+
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from ..devices import DeviceLike
+from .validation import Signals, as_signals, as_sources, check_enough_samples, like
+
+
+class RankWarning(UserWarning):
+    """The channels carry fewer independent signals than there are channels or requested components."""
+
+
+class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """Base of the estimators: checks input, moves it to the device, and returns output of the input's kind.
+
+    Subclasses work on finite float32 or float64 tensors shaped (n_samples, n_channels), which they must not
+    write to. They keep everything that a fit learns in attributes ending in an underscore, as NumPy arrays,
+    numbers, strings, or lists and dicts of those, so that one routine can save any of them.
+    """
+
+    n_components: int | None
+    random_state: Any
+    device: DeviceLike
+    n_components_: int
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "random_state": ["random_state"],
+        "device": [str, torch.device, None],
+    }
+
+    @abstractmethod
+    def _fit(self, x: torch.Tensor) -> None:
+        """Learn from `x` and set `n_components_`."""
+
+    @abstractmethod
+    def _transform(self, x: torch.Tensor) -> torch.Tensor:
+        """Sources, with the dtype and device of `x`."""
+
+    @abstractmethod
+    def _inverse_transform(self, sources: torch.Tensor) -> torch.Tensor:
+        """Channels, with the dtype and device of `sources`."""
+
+    def fit(self, X: Signals, y: object = None) -> Self:
+        """Learn to separate `X`, shaped (n_samples, n_channels). `y` is ignored."""
+        self._check_and_fit(X)
+        return self
+
+    def fit_transform(self, X: Signals, y: object = None) -> Signals:
+        """Fit to `X` and return its sources, shaped (n_samples, n_components_)."""
+        return like(X, self._transform(self._check_and_fit(X)))
+
+    def transform(self, X: Signals) -> Signals:
+        """The sources of `X`, shaped (n_samples, n_components_)."""
+        check_is_fitted(self, "n_components_")
+        return like(X, self._transform(as_signals(self, X, reset=False)))
+
+    def inverse_transform(self, X: Signals) -> Signals:
+        """The channels that the sources `X` would produce."""
+        check_is_fitted(self, "n_components_")
+        return like(X, self._inverse_transform(as_sources(self, X)))
+
+    def _check_and_fit(self, X: Signals) -> torch.Tensor:
+        self._validate_params()
+        x = as_signals(self, X, reset=True)
+        check_enough_samples(x)
+        self._fit(x)
+        return x
+
+    def _rng(self) -> np.random.Generator:
+        """A generator that follows `random_state`."""
+        if isinstance(self.random_state, Integral):
+            return np.random.default_rng(int(self.random_state))
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4))
+
+    def _components_within(self, rank: int, n_channels: int) -> int:
+        """How many sources to return from data of this rank, with a warning if that is fewer than asked."""
+        wanted = self.n_components or n_channels
+        if rank == 0:
+            raise ValueError("Every channel is constant, so there is nothing to separate.")
+        if wanted > rank:
+            warnings.warn(
+                f"The {n_channels} channels have rank {rank}, so {rank} sources are returned, not {wanted}. "
+                "Constant, duplicated and average-referenced channels each lower the rank.",
+                RankWarning,
+                stacklevel=5,
+            )
+        return min(wanted, rank)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
