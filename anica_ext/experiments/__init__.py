@@ -1,0 +1,1 @@
+"""Searches, reproductions of the papers, and the executors that run them."""

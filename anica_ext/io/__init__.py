@@ -1,0 +1,1 @@
+"""Recordings, outputs and models on disk."""
