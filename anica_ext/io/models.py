@@ -123,7 +123,9 @@ def _is_fitted_name(name: str) -> bool:
 
 def _check_size(what: str, n_bytes: int) -> None:
     if n_bytes > MAX_MODEL_BYTES:
-        raise ValueError(f"{what} takes {n_bytes >> 20} MiB; the limit for a model is {MAX_MODEL_BYTES >> 20} MiB.")
+        raise ValueError(
+            f"{what} takes {n_bytes >> 20} MiB; the limit for a model is {MAX_MODEL_BYTES >> 20} MiB."
+        )
 
 
 def _checksum(description: str, arrays: Arrays) -> str:

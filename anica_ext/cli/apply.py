@@ -1,0 +1,41 @@
+"""`anica apply`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from . import options
+from .recordings import process
+
+
+def apply(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.safetensors file.")],
+    inputs: options.Inputs,
+    output: options.Output,
+    device: options.Device = None,
+    remove: options.Remove = None,
+    columns: options.Columns = None,
+    sample_rate: options.SampleRate = None,
+    batch: options.Batch = False,
+    ray: options.RayAddress = None,
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Run a saved model over a recording from the same sensors."""
+    from .. import pipeline
+
+    process(
+        partial(pipeline.apply, model.absolute() if ray else model),
+        inputs,
+        output,
+        batch,
+        ray,
+        device=device,
+        remove=options.source_numbers(remove),
+        columns=options.listed(columns),
+        sample_rate=sample_rate,
+        overwrite=overwrite,
+        progress=not quiet,
+    )

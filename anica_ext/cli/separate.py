@@ -1,0 +1,55 @@
+"""`anica separate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from . import options
+from .recordings import process
+
+
+def separate(
+    inputs: options.Inputs,
+    output: options.Output,
+    mixing: Annotated[
+        str | None,
+        Option(help="How the sources were mixed: linear, pnl, mlp or room.", show_default="linear"),
+    ] = None,
+    method: Annotated[
+        str | None,
+        Option(help="fastica, pnl, autoencoder, anica or iva.", show_default="the best for the mixing"),
+    ] = None,
+    n_components: Annotated[
+        int | None,
+        Option("--n-components", "-n", help="How many sources.", show_default="as the channels allow"),
+    ] = None,
+    device: options.Device = None,
+    seed: options.Seed = 0,
+    remove: options.Remove = None,
+    columns: options.Columns = None,
+    sample_rate: options.SampleRate = None,
+    batch: options.Batch = False,
+    ray: options.RayAddress = None,
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Separate a recording of any length, and write its sources, the model and a report."""
+    from .. import pipeline
+
+    process(
+        pipeline.separate,
+        inputs,
+        output,
+        batch,
+        ray,
+        mixing=mixing,
+        method=method,
+        n_components=n_components,
+        device=device,
+        seed=seed,
+        remove=options.source_numbers(remove),
+        columns=options.listed(columns),
+        sample_rate=sample_rate,
+        overwrite=overwrite,
+        progress=not quiet,
+    )

@@ -1,0 +1,83 @@
+"""What every kind of input looks like to the pipeline."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+MAX_CHANNELS = 512
+# Small enough for the cache, large enough that the cost of a call does not show.
+BLOCK_VALUES = 2**19
+
+
+class Writer(Protocol):
+    """Takes the blocks of an output in order."""
+
+    def write(self, block: np.ndarray) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Recording(ABC):
+    """An open input of any length. Samples are floats shaped (n_samples, n_channels), with NaN for gaps."""
+
+    kind: ClassVar[str]
+
+    paths: list[Path]
+    n_samples: int
+    channel_names: list[str]
+    named_by_user = False
+    sample_rate: float | None = None
+    # The step to which the samples were rounded, if the format says.
+    resolution: float | None = None
+    may_have_gaps = True
+    carried_names: tuple[str, ...] = ()
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Exactly these rows, in an array of their own."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def read_rows(self, start: int, stop: int, rows: np.ndarray) -> np.ndarray:
+        """Some `rows` of a stretch, counted from `start`."""
+        return self.read(start, stop).take(rows, axis=0)
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """The start and stop of each block."""
+        length = BLOCK_VALUES // self.n_channels
+        return ((start, min(start + length, self.n_samples)) for start in range(0, self.n_samples, length))
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.channel_names)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(map(str, self.paths))
+
+
+def numbered_channels(n_channels: int) -> list[str]:
+    return [f"channel {number}" for number in range(1, n_channels + 1)]
+
+
+def source_names(n_sources: int) -> list[str]:
+    return [f"source_{number}" for number in range(1, n_sources + 1)]
+
+
+def check_channel_limit(name: object, n_channels: int, n_samples: int | None = None) -> None:
+    if n_channels <= MAX_CHANNELS:
+        return
+    if n_samples is not None and n_samples < n_channels:
+        raise transposed(name, n_samples, n_channels)
+    raise ValueError(f"{name} has {n_channels} channels; the limit is {MAX_CHANNELS}. Keep fewer channels.")
+
+
+def transposed(name: object, n_samples: int, n_channels: int) -> ValueError:
+    return ValueError(
+        f"{name} has {n_samples} rows and {n_channels} columns, so it looks transposed. "
+        "Save it with one row a sample and one column a channel."
+    )

@@ -1,0 +1,119 @@
+"""Chooses the estimator for a recording, and fits it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import anica_ext
+
+from ..io.recording import MAX_CHANNELS, Recording
+from .sampling import Sample
+
+if TYPE_CHECKING:
+    from ..estimators.base import Separator
+
+ESTIMATORS = {
+    "fastica": "FastICA",
+    "pnl": "PostNonlinearICA",
+    "autoencoder": "AutoencoderICA",
+    "anica": "Anica",
+    "iva": "IVA",
+}
+# The methods that can undo each mixing, and those that are tried when none is named.
+METHODS = {
+    "linear": ("fastica", "anica"),
+    "pnl": ("pnl", "anica"),
+    "mlp": ("autoencoder", "anica"),
+    "room": ("iva",),
+}
+DEFAULT_METHODS = {"linear": ("fastica",), "pnl": ("pnl",), "mlp": ("autoencoder", "anica"), "room": ("iva",)}
+CHANNEL_LIMITS = {"fastica": MAX_CHANNELS, "pnl": 64, "autoencoder": 256, "anica": 256, "iva": 16}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of the fit."""
+
+    mixing: str | None = None
+    method: str | None = None
+    n_components: int | None = None
+    device: str | None = None
+    seed: int = 0
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mixing not in (None, *METHODS):
+            raise ValueError(f"Unknown mixing {self.mixing!r}. Use one of: {', '.join(METHODS)}.")
+        if self.method not in (None, *ESTIMATORS):
+            raise ValueError(f"Unknown method {self.method!r}. Use one of: {', '.join(ESTIMATORS)}.")
+        if self.mixing and self.method not in (None, *METHODS[self.mixing]):
+            fitting = " or ".join(METHODS[self.mixing])
+            raise ValueError(f"Method {self.method} does not undo {self.mixing} mixing. Use {fitting}.")
+        if self.n_components is not None and self.n_components < 1:
+            raise ValueError(f"The number of sources must be at least 1, not {self.n_components}.")
+        if not 0 <= self.seed < 2**32:
+            raise ValueError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+
+    def candidates(self) -> tuple[str, tuple[str, ...]]:
+        """The mixing to assume, and the methods to try on it."""
+        if not self.method:
+            return self.mixing or "linear", DEFAULT_METHODS[self.mixing or "linear"]
+        usual = "pnl" if self.method == "anica" else next(m for m in METHODS if self.method in METHODS[m])
+        return self.mixing or usual, (self.method,)
+
+
+@dataclass
+class Choice:
+    model: "Separator"
+    mixing: str
+    # What was chosen and why, as a sentence for the summary and the report.
+    reason: str
+    # The remaining dependence of each model that was compared.
+    scores: dict[str, float] = field(default_factory=dict)
+    # Sentences for the verdict to give if the separation fails.
+    likely_causes: list[str] = field(default_factory=list)
+
+
+def check_request(request: Request, recording: Recording) -> None:
+    """Refuses what cannot work, before the recording is read."""
+    mixing, methods = request.candidates()
+    limit = min(CHANNEL_LIMITS[method] for method in methods)
+    if recording.n_channels > limit:
+        raise ValueError(
+            f"{recording.name} has {recording.n_channels} channels; the limit for {mixing} mixing by "
+            f"{' and '.join(methods)} is {limit}. Keep fewer channels, or use --mixing linear."
+        )
+    if mixing == "room" and not recording.sample_rate:
+        raise ValueError(
+            f"Room mixing needs the sample rate, which {recording.name} lacks. Give --sample-rate."
+        )
+
+
+def choose_and_fit(request: Request, sample: Sample) -> Choice:
+    mixing, methods = request.candidates()
+    models = {ESTIMATORS[method]: fit(method, mixing, request, sample) for method in methods}
+    if len(models) == 1:
+        [(name, model)] = models.items()
+        origin = "as asked" if request.mixing or request.method else "the default"
+        return Choice(model, mixing, f"{name} for {mixing} mixing, {origin}.")
+    from ..metrics import dependence
+
+    scores = {name: dependence(model.transform(sample.joined_excerpts)) for name, model in models.items()}
+    best = min(scores, key=lambda name: scores[name])
+    listed = ", ".join(f"{name} {score:.3f}" for name, score in scores.items())
+    return Choice(
+        models[best], mixing, f"{best} for {mixing} mixing: it left the least dependence ({listed}).", scores
+    )
+
+
+def fit(method: str, mixing: str, request: Request, sample: Sample) -> "Separator":
+    options: dict[str, Any] = {"random_state": request.seed, "device": request.device}
+    if method == "anica":
+        options |= {"mixing": mixing, "progress": request.progress}
+    if method == "iva":
+        options["sample_rate"] = sample.sample_rate
+    model = getattr(anica_ext, ESTIMATORS[method])(_n_components(request, sample), **options)
+    return model.fit(sample.joined_excerpts if method == "iva" else sample.rows)
+
+
+def _n_components(request: Request, sample: Sample) -> int | None:
+    return request.n_components

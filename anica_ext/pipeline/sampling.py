@@ -1,0 +1,143 @@
+"""Draws a bounded sample from the whole of a recording, in one pass.
+
+The pass keeps a pool of rows spread evenly in time. The pool is cut into windows, and a window counts by its
+leverage: its power once the channels are whitened. A source that is heard only briefly has a direction to
+itself, so its few windows carry as much leverage as all the windows of a source that never stops.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..io.recording import Recording
+from .channels import Channels, choose_channels
+from .progress import progress_of
+
+POOL_ROWS, POOL_VALUES = 2**20, 2**23
+FIT_ROWS = 2**18
+MAX_WINDOWS, MIN_WINDOW_ROWS = 2048, 256
+MIN_LEVERAGE = 0.01
+N_EXCERPTS = 12
+EXCERPT_ROWS, EXCERPT_VALUES = 2**17, 2**19
+
+
+@dataclass
+class Sample:
+    """What the fit and the verdict see of a recording: its used channels, without gaps or digital silence."""
+
+    channels: Channels
+    # Single rows from all over the recording, in time order.
+    rows: np.ndarray
+    # Contiguous stretches in time order.
+    excerpts: list[np.ndarray]
+    # Whether the excerpts are the whole recording.
+    complete: bool
+    sample_rate: float | None
+    resolution: float | None
+
+    @cached_property
+    def joined_excerpts(self) -> np.ndarray:
+        return np.concatenate(self.excerpts) if len(self.excerpts) > 1 else self.excerpts[0]
+
+
+def draw_sample(recording: Recording, required: list[int] | None = None, progress: bool = False) -> Sample:
+    """The same recording always gives the same sample. `required` fixes the channels to use."""
+    rng = np.random.default_rng(0)
+    positions, pool = _draw_pool(recording, rng, progress)
+    complete = len(pool) == recording.n_samples
+    channels = choose_channels(pool, recording.channel_names, required)
+    if len(channels.used) < 2:
+        aside = "; ".join(f"{recording.channel_names[i]} is {why}" for i, why in channels.set_aside.items())
+        raise ValueError(
+            f"{recording.name} has fewer than two usable channels ({aside[:300]}). "
+            "Separation needs at least two that differ."
+        )
+    pool = channels.select(pool)
+    usable = _usable(pool)
+    if not usable.all():
+        pool, positions = pool[usable], positions[usable]
+    if len(pool) < 2:
+        raise ValueError(
+            f"{recording.name} has no rows left once gaps and silence are taken out. "
+            "Remove the channels that are mostly gaps."
+        )
+    rows, excerpts = pool, [pool]
+    if len(pool) > FIT_ROWS or not complete:
+        leverage, length = _window_leverage(pool)
+        if len(pool) > FIT_ROWS:
+            rows = pool[_weighted_choice(np.repeat(leverage, length)[: len(pool)], rng)]
+        if not complete:
+            centres = positions[np.minimum(_telling_windows(leverage) * length + length // 2, len(pool) - 1)]
+            excerpts = _read_excerpts(recording, channels, centres)
+    return Sample(channels, rows, excerpts, complete, recording.sample_rate, recording.resolution)
+
+
+def _draw_pool(
+    recording: Recording, rng: np.random.Generator, progress: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reads everything, which also finds a damaged file before any work is spent on it."""
+    n_rows = min(recording.n_samples, POOL_ROWS, POOL_VALUES // recording.n_channels)
+    edges = np.arange(n_rows + 1) * recording.n_samples // n_rows
+    # A random row of each stride, since a fixed one would alias periodic sources.
+    positions = edges[:-1] + (rng.random(n_rows) * np.diff(edges)).astype(np.int64)
+    parts = []
+    with progress_of("Reading", recording.n_samples, progress) as report:
+        for start, stop in recording.spans():
+            first, last = np.searchsorted(positions, (start, stop))
+            parts.append(recording.read_rows(start, stop, positions[first:last] - start))
+            report(stop)
+    return positions, np.concatenate(parts)
+
+
+def _usable(rows: np.ndarray) -> np.ndarray:
+    """Which rows are free of gaps and outside long runs of identical rows."""
+    finite, same = np.ones(len(rows), bool), np.ones(len(rows) - 1, bool)
+    for column in rows.T:
+        finite &= np.isfinite(column)
+        same &= column[1:] == column[:-1]
+    run_lengths = np.diff(np.flatnonzero(np.concatenate([[True], ~same, [True]])))
+    silent = np.repeat(run_lengths >= MIN_WINDOW_ROWS, run_lengths)
+    # Signals that only ever step between levels are all runs, and no silence.
+    return finite & ~silent if (finite & ~silent).sum() >= MIN_WINDOW_ROWS else finite
+
+
+def _window_leverage(pool: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each window's leverage, and the rows to a window."""
+    length = max(MIN_WINDOW_ROWS, -(-len(pool) // MAX_WINDOWS))
+    centred = np.array(pool.T, dtype=np.float64, order="C")
+    centred -= centred.mean(axis=1, keepdims=True)
+    centred /= np.maximum(np.abs(centred).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    variances, directions = np.linalg.eigh(centred @ centred.T / len(pool))
+    kept = variances > 1e-12 * variances[-1]
+    white = (directions[:, kept] / np.sqrt(variances[kept])).T @ centred
+    by_row = np.einsum("ij,ij->j", white, white)
+    return np.add.reduceat(by_row, np.arange(0, len(pool), length)) / length + MIN_LEVERAGE, length
+
+
+def _weighted_choice(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The indices of FIT_ROWS rows, in order, drawn without replacement."""
+    return np.sort(np.argpartition(rng.exponential(size=len(weights)) / weights, FIT_ROWS)[:FIT_ROWS])
+
+
+def _telling_windows(leverage: np.ndarray) -> np.ndarray:
+    """The window with the most leverage, and others at even steps of the leverage summed over time."""
+    steps = (np.arange(N_EXCERPTS - 1) + 0.5) / (N_EXCERPTS - 1) * leverage.sum()
+    return np.sort(np.append(np.searchsorted(leverage.cumsum(), steps), leverage.argmax()))
+
+
+def _read_excerpts(recording: Recording, channels: Channels, centres: np.ndarray) -> list[np.ndarray]:
+    length = min(EXCERPT_ROWS, EXCERPT_VALUES // recording.n_channels)
+    excerpts, stop = [], 0
+    for index, centre in enumerate(centres.tolist()):
+        # Excerpts that would overlap are laid end to end, with room kept for those still to come.
+        latest = recording.n_samples - length * (len(centres) - index)
+        start = max(stop, min(centre - length // 2, latest))
+        stop = min(start + length, recording.n_samples)
+        if start == stop:
+            break
+        excerpt = channels.select(recording.read(start, stop))
+        usable = _usable(excerpt)
+        if usable.any():
+            excerpts.append(excerpt if usable.all() else excerpt[usable])
+    return excerpts

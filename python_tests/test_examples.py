@@ -1,0 +1,25 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def example(name):
+    return runpy.run_path(str(EXAMPLES / name))["main"]
+
+
+def test_foetal_heartbeat(shared_data, tmp_path):
+    assert (
+        example("foetal_heartbeat.py")(shared_data / "recordings/cinc2013_a04.npz", tmp_path / "out") >= 0.97
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_eye_blink(shared_data, tmp_path):
+    strongest, peak_left = example("eye_blink.py")(
+        shared_data / "recordings/eegmmidb_S001R01.npz", tmp_path / "out"
+    )
+    assert {name.strip(".") for name in strongest} == {"Fp1", "Fp2", "Af7", "Af8"}
+    assert peak_left < 0.5
