@@ -1,5 +1,8 @@
 """The family of curves that a fit searches: slopes that are splines with positive coefficients."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.special import ndtr, ndtri
@@ -15,7 +18,6 @@ SHARE_BY_VALUE = 0.25
 # its mean slope from the middle: undoing a saturation any further would only magnify noise.
 MAX_END_SLOPE = 4.0
 MAX_LOG_SLOPE = 60.0
-FIRST = 0.0
 
 
 class CurveBasis:
@@ -45,8 +47,14 @@ class CurveBasis:
         self.integrals -= np.einsum("cn,cnk->ck", self._node_weights(), self.integrals)[:, None]
         self.gram = self._gram()
         bends = np.diff(np.eye(n_splines), 2, axis=0)
-        tilts = np.diff(np.eye(n_splines), 1, axis=0)
-        self.roughness = 2 * penalty * (bends.T @ bends + FIRST * tilts.T @ tilts)
+        self.roughness = 2 * penalty * bends.T @ bends
+
+    def straightened(self, weight: float) -> Self:
+        """This basis with a further penalty, on first differences, that pulls the curves towards lines."""
+        tilts = np.diff(np.eye(self.shape[1]), axis=0)
+        other = copy(self)
+        other.roughness = self.roughness + 2 * weight * tilts.T @ tilts
+        return other
 
     def _node_weights(self) -> np.ndarray:
         cells = np.minimum(self.places.astype(int), N_CELLS - 1)

@@ -14,6 +14,8 @@ ROUND_ITERATIONS = 25
 PEAKED = 0.85
 NARROWEST = 0.1
 SHAPE_SAMPLES = 4096
+FINE_BANDWIDTH = 0.05
+NORMAL_ENTROPY = 0.5 * np.log(2 * np.pi * np.e)
 NORMAL_BULK = 1.683  # from the 20th to the 80th percentile
 
 
@@ -133,7 +135,10 @@ def smoothing_for(outputs: np.ndarray, bandwidth: float) -> np.ndarray:
     lower, centres, upper = np.quantile(outputs, [0.2, 0.5, 0.8], axis=1)
     bulk = (upper - lower) / NORMAL_BULK
     bulk = np.where(bulk < PEAKED, np.maximum(bulk, NARROWEST), 1)
-    return np.column_stack([centres, np.sqrt(bulk**-2 - 1), bandwidth * bulk])
+    # The deviation of a Gaussian of equal entropy. It is small for clusters, however far apart they lie.
+    detail = np.exp(entropies(outputs, FINE_BANDWIDTH) - NORMAL_ENTROPY)
+    width = np.fmax(np.fmin(bulk, detail), NARROWEST)
+    return np.column_stack([centres, np.sqrt(bulk**-2 - 1), bandwidth * width])
 
 
 def entropies(rows: np.ndarray, bandwidth: float) -> np.ndarray:

@@ -15,9 +15,10 @@ SEARCH_SAMPLES = 4096
 SEARCH_BANDWIDTH = 0.3
 SEARCH_ROUNDS = 3
 SEARCH_TOLERANCE = 2e-4
-BANDWIDTHS = (0.15, 0.08)
+BANDWIDTHS = (0.2, 0.12)
 TOLERANCE = 2e-5
 REFINE_ROUNDS = 6
+SEARCH_PULL = 0.01
 # The search ends once this many starts have come within this many nats of the best.
 AGREEING_STARTS = 3
 AGREEMENT = 0.01
@@ -58,7 +59,7 @@ def solve_curved(
         yield Solution(linear.unmixing, np.zeros(basis.shape))
         yield from (Solution(unmixing, gaussian) for unmixing in unmixings)
 
-    best = _best_start(CurvedObjective(basis, SEARCH_SAMPLES), islice(starts(), n_starts))
+    best = _best_start(CurvedObjective(basis.straightened(SEARCH_PULL), SEARCH_SAMPLES), islice(starts(), n_starts))
     return _refined(CurvedObjective(basis), best)
 
 
