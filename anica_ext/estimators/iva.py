@@ -1,5 +1,6 @@
 """Separation of sources that reach the microphones with delays and echoes."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from numbers import Integral, Real
@@ -7,13 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import DeviceLike
-from ..training.rooms import filters, spectra
+from ..training.rooms import filters, microphones
+from ..training.rooms.recording import Recording
+from ..training.rooms.scoring import separation_score
 from ..training.rooms.separation import separate
-from .base import Separator
+from .base import RankWarning, Separator
 from .validation import Signals, as_signals, as_sources, like
 
 MAX_MICROPHONES = 16
@@ -21,13 +25,37 @@ BLOCK_SAMPLES = 2**16
 
 
 class IVA(Separator):
-    """Independent vector analysis, for microphones in a room."""
+    """Independent vector analysis, for microphones in a room.
+
+    It learns a matrix of filters in the frequency domain. Input and output are samples, in order of time.
+    Each source comes out as a reference microphone hears it, and the loudest is first.
+
+    Parameters
+    ----------
+    n_components : the number of sources. By default, as many as there are distinct, live channels.
+    sample_rate : in hertz. It sets the length of the window.
+    reference : the channel at which the sources are heard. By default, the first that hears the room; a
+        source that does not reach that one is given as its best microphone hears it.
+    max_iter, tol : the refinement stops after this many iterations, or when the change is below `tol`.
+    random_state : has no effect, because the fit draws no random numbers.
+    device : where to compute. By default, where the input is.
+
+    Attributes
+    ----------
+    unmixing_, mixing_, frequencies_ : the response of the filters.
+    references_ : the channel at which each source is heard.
+    window_ : the length of the window in samples. The filters reach this far into the past and the future.
+    offset_, scale_ : what is subtracted from each channel, and what it is divided by (0 if it is constant).
+    filters_, autocorrelation_ : the unmixing filters and the channels' statistics, in those scaled units.
+    n_iter_, converged_, history_ : the course of the refinement; `history_` is the change at each iteration.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Separator._parameter_constraints,
         "sample_rate": [Interval(Real, 0, None, closed="neither")],
         "reference": [Interval(Integral, 0, None, closed="left"), None],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left")],
     }
 
     def __init__(
@@ -36,7 +64,8 @@ class IVA(Separator):
         *,
         sample_rate: float = 16000,
         reference: int | None = None,
-        max_iter: int = 40,
+        max_iter: int = 100,
+        tol: float = 2e-4,
         random_state: Any = None,
         device: DeviceLike = None,
     ) -> None:
@@ -44,54 +73,78 @@ class IVA(Separator):
         self.sample_rate = sample_rate
         self.reference = reference
         self.max_iter = max_iter
+        self.tol = tol
         self.random_state = random_state
         self.device = device
 
     def _fit(self, x: torch.Tensor) -> None:
         n_channels = x.shape[1]
         if n_channels > MAX_MICROPHONES:
-            raise ValueError(f"IVA takes at most {MAX_MICROPHONES} channels, but X has {n_channels}.")
-        self.window_ = spectra.choose_window(self.sample_rate, len(x), self.n_components or n_channels)
-        frames = spectra.choose_frames(x, self.window_, n_channels)
-        offset = frames[..., :: max(self.window_ // 64, 1)].transpose(0, 1).flatten(1).median(1).values
-        frames -= offset[:, None]
-        peak = frames.abs().amax((0, 2)).double()
-        gain = torch.where(peak > 0, 1 / peak, 0)
-        mixture = spectra.to_spectra(frames * gain[:, None])
-        covariance = spectra.covariances(mixture)
-        rank = int(torch.linalg.matrix_rank(covariance.sum(0).real, rtol=1e-10))
-        self.n_components_ = self._components_within(rank, n_channels)
-        whitener = spectra.whitener(covariance, self.n_components_)
-        rows, history = separate(whitener.to(mixture) @ mixture, self.n_components_, self.max_iter)
-        unmixing = rows.to(whitener) @ whitener
-        reference = int((peak > 0).byte().argmax())
-        mixing = covariance @ unmixing.mH @ torch.linalg.pinv(unmixing @ covariance @ unmixing.mH)
-        forward = filters.from_bins(unmixing * mixing[:, reference, :, None])
-        self.unmixing_filters_ = (forward * gain[:, None] * peak[reference]).cpu().numpy()
-        self.mixing_filters_ = (
-            (filters.inverse(forward, covariance) * (peak / peak[reference])[:, None, None]).cpu().numpy()
+            raise ValueError(
+                f"IVA takes at most {MAX_MICROPHONES} channels, but X has {n_channels}. Pass fewer of them."
+            )
+        recording = Recording(x, self.sample_rate)
+        rank = int(
+            torch.linalg.matrix_rank(
+                microphones.covariances(recording.spectra(recording.window // 2)).sum(0).real, rtol=1e-10
+            )
         )
-        self.offset_ = offset.double().cpu().numpy()
-        self.references_ = np.full(self.n_components_, reference)
-        self.history_ = history.cpu().numpy()
-        self.n_iter_ = len(history)
-        self.converged_ = True
+        n_sources = self._components_within(rank, n_channels)
+        reference = self._live_reference(recording.scale)
+        found = separate(recording, n_sources, rank, reference, self.max_iter, self.tol)
 
-    @property
-    def unmixing_(self) -> np.ndarray:
-        """The complex unmixing matrix at each of `frequencies_`, shaped (bins, sources, channels)."""
-        return filters.response(torch.tensor(self.unmixing_filters_), 2 * self.window_).numpy()
+        self.n_components_ = n_sources
+        self.window_ = recording.window
+        self.offset_ = recording.offset.double().cpu().numpy()
+        self.scale_ = recording.scale.cpu().numpy()
+        self.filters_ = found.filters.cpu().numpy()
+        self.autocorrelation_ = found.autocorrelation.cpu().numpy()
+        self.references_ = found.references.cpu().numpy()
+        self.history_ = torch.stack(found.changes).double().cpu().numpy()
+        self.n_iter_ = len(self.history_)
+        self.converged_ = bool(self.history_[-1] < self.tol)
+        if not self.converged_:
+            warnings.warn(
+                f"IVA did not converge in {self.n_iter_} iterations: the last change was "
+                f"{self.history_[-1]:.2g} and tol is {self.tol:g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
-    @property
-    def mixing_(self) -> np.ndarray:
-        """The complex mixing matrix at each of `frequencies_`, shaped (bins, channels, sources)."""
-        mixing = filters.response(torch.tensor(self.mixing_filters_), self.mixing_filters_.shape[-1])
-        return mixing[:: filters.INVERSE_LENGTH_FACTOR].numpy()
+    def _live_reference(self, scale: torch.Tensor) -> int | None:
+        if self.reference is None:
+            return None
+        if self.reference >= len(scale):
+            raise ValueError(f"reference={self.reference}, but X has channels 0 to {len(scale) - 1} only.")
+        if scale[self.reference] > 0:
+            return self.reference
+        warnings.warn(
+            f"The reference, channel {self.reference}, is constant, so a live channel takes its place.",
+            RankWarning,
+            stacklevel=5,
+        )
+        return None
 
     @property
     def frequencies_(self) -> np.ndarray:
-        """In hertz."""
+        """The frequencies of `unmixing_` and `mixing_`, in hertz."""
         return np.fft.rfftfreq(2 * self.window_, 1 / self.sample_rate)
+
+    @property
+    def unmixing_(self) -> np.ndarray:
+        """The complex unmixing matrix at each frequency, shaped (bins, sources, channels)."""
+        return filters.response(self._unmixing_filters(), self.filters_.shape[-1]).numpy()
+
+    @property
+    def mixing_(self) -> np.ndarray:
+        """The complex mixing matrix at each frequency, shaped (bins, channels, sources)."""
+        mixing = self._mixing_filters()
+        return filters.response(mixing, mixing.shape[-1])[:: filters.INVERSE_LENGTH_FACTOR].numpy()
+
+    def score(self, X: Signals, y: object = None) -> float:
+        """How well this model separates `X`, judged blind; higher is better. See `separation_score`."""
+        check_is_fitted(self, "n_components_")
+        return separation_score(self._transform(as_signals(self, X, reset=False)), self.sample_rate)
 
     def transform_blocks(self, blocks: Iterable[Signals]) -> Iterator[Signals]:
         """The sources of a recording that arrives as consecutive blocks of any size.
@@ -114,11 +167,20 @@ class IVA(Separator):
 
     def _unmix(self, blocks: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
         centred = (block - block.new_tensor(self.offset_) for block in blocks)
-        return filters.convolve(torch.tensor(self.unmixing_filters_), centred)
+        return filters.convolve(self._unmixing_filters(), centred)
 
     def _mix(self, blocks: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
-        mixed = filters.convolve(torch.tensor(self.mixing_filters_), blocks)
+        mixed = filters.convolve(self._mixing_filters(), blocks)
         return (block + block.new_tensor(self.offset_) for block in mixed)
+
+    def _unmixing_filters(self) -> torch.Tensor:
+        units = self.scale_[self.references_, None] / np.where(self.scale_ > 0, self.scale_, np.inf)
+        return torch.from_numpy(self.filters_ * units[..., None])
+
+    def _mixing_filters(self) -> torch.Tensor:
+        units = self.scale_[:, None] / self.scale_[self.references_]
+        scaled = filters.inverse(torch.tensor(self.filters_), torch.tensor(self.autocorrelation_))
+        return scaled * torch.from_numpy(units[..., None])
 
 
 def _stream(

@@ -8,6 +8,12 @@ complex matrices have the frequency as their last axis, so that their algebra is
 import torch
 
 LOADING = 1e-5
+# Weak directions cancel more echo, but a free hand with them also cancels part of the source itself.
+SPARE_LOADING = 0.03
+
+
+def _squared(values: torch.Tensor) -> torch.Tensor:
+    return values.real.square() + values.imag.square()
 
 
 def _pack(outer: torch.Tensor) -> torch.Tensor:
@@ -35,49 +41,66 @@ def _invert_(matrices: torch.Tensor) -> torch.Tensor:
 
 
 class Demixer:
-    """Unmixing `rows` (sources, dims, bins) for white spectra, improved a step at a time.
+    """Unmixing matrices for white spectra, improved a step at a time. Their rows have unit length.
 
     Dimensions beyond the sources are a stationary background that is uncorrelated with the sources.
     """
 
-    def __init__(self, white: torch.Tensor, rows: torch.Tensor) -> None:
-        n_bins, self.n_dims, n_frames = white.shape
-        self.rows = rows.permute(1, 2, 0).contiguous()
+    def __init__(self, white: torch.Tensor, start: torch.Tensor) -> None:
+        n_bins, n_dims, n_frames = white.shape
+        self.matrices = start
         real, imag = white.real.contiguous(), white.imag.contiguous()
         products = (real + imag)[:, :, None] * real[:, None]
-        self.products = products.addcmul_((imag - real)[:, :, None], imag[:, None]).view(n_bins, -1, n_frames)
+        products.addcmul_((imag - real)[:, :, None], imag[:, None])
+        self._products = products.view(n_bins, -1, n_frames)
+        self._loading = real.new_full((n_dims,), LOADING)
+        self._loading[start.shape[1] :] = SPARE_LOADING
 
+    @property
     def matrices(self) -> torch.Tensor:
-        """The unmixing matrices, shaped (bins, sources, dims)."""
-        return self.rows.permute(2, 0, 1)
+        """Shaped (bins, sources, dims)."""
+        return self._rows.permute(2, 0, 1)
 
-    def columns(self) -> torch.Tensor:
-        """The pseudo-inverse of the rows, transposed: how each source appears in the white spectra."""
-        conjugate = self.rows.conj().resolve_conj()
-        gram = (conjugate[:, None] * self.rows).sum(2)
-        gram.diagonal().mul_(1 + LOADING)
-        return (_invert_(gram)[:, :, None] * conjugate).sum(1)
+    @matrices.setter
+    def matrices(self, matrices: torch.Tensor) -> None:
+        self._rows = matrices.permute(1, 2, 0).contiguous()
+
+    def mixing(self) -> torch.Tensor:
+        """How each source appears in the white spectra, shaped (bins, dims, sources)."""
+        return self._columns().permute(2, 1, 0)
 
     def power(self) -> torch.Tensor:
         """The power of the sources, shaped (bins, sources, frames). Its mean over frames is 1."""
-        forms = _pack(self.rows.conj()[:, :, None] * self.rows[:, None]).flatten(1, 2)
-        return torch.bmm(forms.permute(2, 0, 1).contiguous(), self.products)
+        forms = _pack(self._rows.conj()[:, :, None] * self._rows[:, None]).flatten(1, 2)
+        return torch.bmm(forms.permute(2, 0, 1).contiguous(), self._products)
 
-    def update(self, weights: torch.Tensor) -> None:
-        """One sweep over the sources. `weights` are their inverse variances, shaped like their power."""
-        packed = torch.bmm(weights, self.products.mT).permute(2, 1, 0).contiguous()
-        packed = packed.unflatten(0, (self.n_dims, self.n_dims))
+    def update(self, variances: torch.Tensor) -> torch.Tensor:
+        """Improve each source in turn, and return the mean squared sine of the angle that the rows turned.
+
+        `variances` broadcast to the shape of the power, and are overwritten.
+        """
+        weights = variances.reciprocal_().expand(len(self._products), -1, -1)
+        packed = torch.bmm(weights, self._products.mT).permute(2, 1, 0).contiguous()
+        packed = packed.unflatten(0, (len(self._loading), -1))
         diagonal = packed.diagonal()
         packed /= diagonal.sum(-1) + 1e-20
-        diagonal += LOADING
+        diagonal += self._loading
         inverses = _invert_(_unpack(packed))
-        columns = self.columns()
-        for k in range(len(self.rows)):
+        columns, before = self._columns(), self._rows.clone()
+        for k in range(len(self._rows)):
             row = (inverses[:, :, k] * columns[k]).sum(1).conj().resolve_conj()
-            row *= torch.view_as_real(row).square().sum(0).sum(-1).rsqrt()
-            self.rows[k] = row
+            row *= _squared(row).sum(0).rsqrt()
+            self._rows[k] = row
             # Sherman-Morrison keeps the columns the inverse of the rows.
             gains = (columns * row).sum(1)
             column = columns[k] / gains[k]
             columns.addcmul_(gains[:, None], column, value=-1)
             columns[k] = column
+        return (1 - _squared((before.conj() * self._rows).sum(1))).mean().clamp_min(0)
+
+    def _columns(self) -> torch.Tensor:
+        """The pseudo-inverse of the rows, transposed to their shape."""
+        conjugate = self._rows.conj().resolve_conj()
+        gram = (conjugate[:, None] * self._rows).sum(2)
+        gram.diagonal().add_(LOADING)
+        return (_invert_(gram)[:, :, None] * conjugate).sum(1)

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-from .spectra import taper
+from .recording import taper
 
 # The inverse of a filter rings for longer than the filter.
 INVERSE_LENGTH_FACTOR = 4
+RIDGE = 1e-6
 
 
 def response(filters: torch.Tensor, n_fft: int) -> torch.Tensor:
@@ -29,15 +30,14 @@ def from_bins(matrices: torch.Tensor) -> torch.Tensor:
     return periodic.repeat(1, 1, 2) * (overlap / overlap[window])
 
 
-def inverse(filters: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
-    """The filters that best restore, from the outputs of `filters`, inputs of this covariance a bin."""
+def inverse(filters: torch.Tensor, autocorrelation: torch.Tensor) -> torch.Tensor:
+    """The filters that best restore, from the outputs of `filters`, inputs with this `autocorrelation`."""
     n_fft = INVERSE_LENGTH_FACTOR * filters.shape[-1]
     unmixing = response(filters, n_fft)
-    smooth = response(from_bins(covariance), n_fft)
-    cross = unmixing @ smooth
+    cross = unmixing @ response(autocorrelation, n_fft)
     outputs = cross @ unmixing.mH
-    power = outputs.diagonal(dim1=1, dim2=2)
-    power += 1e-6 * power.real + 1e-14 * power.real.max()
+    power = outputs.diagonal(dim1=1, dim2=2).real
+    power += RIDGE * power + 1e-14 * power.amax(0) + 1e-300
     mixing = torch.linalg.solve_ex(outputs, cross).result.mH
     return torch.fft.irfft(mixing.permute(1, 2, 0)).roll(n_fft // 2, -1)
 

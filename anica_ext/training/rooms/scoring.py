@@ -1,0 +1,34 @@
+"""A blind score under which any two separations of the same audio can be compared."""
+
+import torch
+
+from . import microphones, variances
+from .recording import Recording, fast_length
+
+# Short enough to follow syllables. Above the highest frequency, recordings hold little but noise.
+WINDOW_SECONDS = 0.128
+HIGHEST_FREQUENCY = 8000
+MODEL = (4, 0.3)
+
+
+def separation_score(sources: torch.Tensor, sample_rate: float) -> float:
+    """How well separated `sources`, shaped (samples, sources), are. Higher is better.
+
+    It is the gain in log-likelihood, in nats for each source and point of the spectrogram, of independent
+    sources whose loudness varies in time and frequency over one stationary Gaussian process. Order, level
+    and tone colour do not change it, so the outputs of an instantaneous unmixing matrix and of unmixing
+    filters can be compared directly, if they are equal in number.
+    """
+    recording = Recording(sources, sample_rate)
+    if not recording.scale.all():
+        return -torch.inf
+    window = min(recording.window, fast_length(WINDOW_SECONDS * sample_rate))
+    spectra = recording.spectra(window)[: int(window * HIGHEST_FREQUENCY / sample_rate) + 1]
+    power = spectra.abs().square()
+    level = power.mean(2, keepdim=True).clamp_min(1e-30)
+    coherence = microphones.covariances(spectra / level.sqrt())
+    coherence.diagonal(dim1=1, dim2=2).fill_(1 + 1e-9)
+    redundancy = -torch.linalg.slogdet(coherence).logabsdet.mean() / sources.shape[1]
+    power /= level
+    variance = variances.local(power, *MODEL) / (1 + MODEL[1])
+    return float(1 - (variance.log() + power / variance).mean() - redundancy)
