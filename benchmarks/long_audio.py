@@ -27,6 +27,10 @@ import os, shutil, sys
 copy = shutil.copy(sys.argv[1], sys.argv[2])
 os.fsync(os.open(copy, os.O_RDWR))  # as soundfile does for the others
 """
+SCORE = """
+import sys, numpy, anica_ext
+print(anica_ext.metrics.max_correlation(*numpy.load(sys.argv[1]).values()))
+"""
 SCIKIT_LEARN = """
 import sys, soundfile
 from sklearn.decomposition import FastICA
@@ -70,8 +74,7 @@ def rho_at_the_end(folder: Path, truth: np.ndarray) -> float | None:
         return None
     estimates = [soundfile.read(path, start=-len(truth))[0] for path in folder.glob("source_*.wav")]
     np.savez(folder / "ends.npz", truth, np.column_stack(estimates))
-    score = "import sys, numpy, anica_ext as a; print(a.metrics.max_correlation(*numpy.load(sys.argv[1]).values()))"
-    return float(subprocess.check_output([sys.executable, "-c", score, folder / "ends.npz"]))
+    return float(subprocess.check_output([sys.executable, "-c", SCORE, folder / "ends.npz"]))
 
 
 def compare(scratch: Path, minutes: float, mixing: str, seed: int, peer: bool) -> list[dict]:
@@ -100,8 +103,9 @@ def compare(scratch: Path, minutes: float, mixing: str, seed: int, peer: bool) -
         shutil.rmtree(out)
         rows.append(row)
         print(
-            f"{minutes:5g} min  {mixing:6}  {name:12} {row['seconds']:7.2f} s  {row['times_real_time']:6.0f}x  "
-            f"{row['peak_mb']:6.0f} MB" + (f"  rho {row['rho']:.5f}" if row["rho"] else ""),
+            f"{minutes:5g} min  {mixing:6}  {name:12} {row['seconds']:7.2f} s  "
+            f"{row['times_real_time']:6.0f}x  {row['peak_mb']:6.0f} MB"
+            + (f"  rho {row['rho']:.5f}" if row["rho"] else ""),
             flush=True,
         )
     return rows

@@ -4,6 +4,8 @@
 
 The recording is a04 of the PhysioNet/Computing in Cardiology Challenge 2013 (ODC-By 1.0; Silva et al. 2013,
 Goldberger et al. 2000). Its reference beats are used only for the score.
+
+The report warns of dependence, and rightly: the other three sources are all the mother's heart.
 """
 
 import argparse
@@ -56,9 +58,8 @@ def main(recording: Path, output: Path) -> float:
     foetal = int(np.argmin([irregularity(found, rate) for found in beats]))
     before = max(beat_f1(find_beats(channel, rate), reference, rate) for channel in filtered.T)
     after = beat_f1(beats[foetal], reference, rate)
-    print(
-        f"The foetus is source_{foetal + 1}: {60 * rate / np.median(np.diff(beats[foetal])):.0f} beats a minute."
-    )
+    pulse = 60 * rate / np.median(np.diff(beats[foetal]))
+    print(f"The foetus is source_{foetal + 1}: {pulse:.0f} beats a minute.")
     print(f"Beat F1: {before:.3f} on the best electrode, {after:.3f} on that source.")
     print(f"Report: {output / 'report.html'}")
     return after

@@ -217,3 +217,5 @@ def test_a_batch_goes_on_past_a_bad_recording(tmp_path, out):
     assert "transposed" in str(bad.error)
     assert [np.load(done.task.output / "sources.npy").shape[1] for done in (first, last)] == [3, 2]
     assert sorted(folder.name for folder in out.iterdir()) == ["x-1", "x-3"]
+    with pytest.raises(FileExistsError, match="is an input"):
+        batch(separate, [tmp_path / "x-1.npy", out / "x-1/sources.npy"], out, overwrite=True)

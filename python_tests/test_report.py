@@ -36,6 +36,11 @@ def test_one_gaussian_source_is_no_fault(tmp_path):
     assert verdict_on(tmp_path, sources @ rng.normal(size=(3, 3)))["level"] == "trust"
 
 
+def test_a_quiet_opening_is_not_dependence():
+    loudness = np.where(np.arange(len(SOURCES)) < 4000, 1e-3, 1)[:, None]
+    assert judge(MIXTURE * loudness, SOURCES * loudness, converged=True).level == "trust"
+
+
 def test_a_fit_that_did_not_converge_or_left_a_mixture_is_not_trusted():
     assert judge(MIXTURE, SOURCES, converged=True).level == "trust"
     assert judge(MIXTURE, SOURCES, converged=False).level == "distrust"

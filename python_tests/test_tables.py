@@ -2,7 +2,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anica_ext.io import tables
@@ -69,6 +69,17 @@ def test_gaps_anywhere_keep_their_rows(tmp_path_factory, gaps, separator):
         cells[position], expected[position] = mark, np.nan
     rows = [separator.join(row) for row in [ABC, *cells]]
     np.testing.assert_array_equal(read(tmp_path_factory.mktemp("gaps"), rows)[0], expected)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*',,,;\t \n\n\n"#-a1', "2.5", "time", "\r", "nan"]), max_size=40))
+def test_any_text_is_read_or_refused_by_name(tmp_path_factory, pieces):
+    try:
+        values = read(tmp_path_factory.getbasetemp(), ["".join(pieces)])[0]
+    except ValueError as error:
+        assert "table.csv" in str(error)
+    else:
+        assert 2 <= values.shape[1] <= len(values)
 
 
 def test_a_channel_that_rises_at_first_is_not_a_clock(tmp_path, monkeypatch):

@@ -10,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from .recording import check_channel_limit
+from .recording import MAX_CHANNELS, check_channel_limit
 
+SPARE_COLUMNS = 8
 HEAD_LINES = 2000
 HEAD_CHARACTERS = 2**20
 SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -73,9 +74,10 @@ def find_layout(path: Path) -> Layout:
         i for i, cells in enumerate(columns) if sum(map(_is_text, cells)) <= sum(map(_is_number, cells))
     ]
     filled = [i for i in numeric if any(map(_is_number, columns[i]))]
-    # A few columns may turn out to be times, so the exact count is checked later.
-    if len(filled) > 2 * len(rows):
-        check_channel_limit(path, len(filled), len(rows))
+    # Some columns may turn out to be times, so a table near the limit is checked once it is read.
+    if len(filled) > MAX_CHANNELS + SPARE_COLUMNS:
+        estimated_rows = round(len(lines) * path.stat().st_size / sum(map(len, lines)))
+        check_channel_limit(path, len(filled), estimated_rows)
     rows = [row + [""] * (width - len(row)) for row in rows]
     first_row = _first_data_row(rows, filled)
     names = _names(rows[:first_row], filled, width, separator)
@@ -119,7 +121,7 @@ def _first_data_row(rows: list[Row], filled: list[int]) -> int:
         for row in rows
     ]
     typical = sorted(counts[len(counts) // 2 :])[len(counts) // 4]
-    complete = next(index for index, count in enumerate(counts) if count >= typical)
+    complete = next((index for index, count in enumerate(counts) if count >= max(1, typical)), len(rows) // 2)
     if _counts_the_columns(rows[complete], filled) and not _has_header(rows[:complete], filled):
         return complete + 1
     first = complete

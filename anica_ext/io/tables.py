@@ -39,8 +39,6 @@ class TableRecording(Recording):
             self._parsed = [self._column_called(name) for name in columns]
         else:
             self._parsed = [i for i in layout.numeric if not TIME_NAME.fullmatch(layout.names[i])]
-        # One of them may yet turn out to be a clock.
-        check_channel_limit(path, len(self._parsed) - 1)
         # Columns that start out empty and later hold text: notes, unless they hold numbers too.
         self._late_text: dict[int, ValueError] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by close)

@@ -1,5 +1,6 @@
 """Many recordings, each to a folder of its own."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 from ..experiments.executors import Outcome, run_tasks
 from ..io.atomic import PathLike
+from ..io.output_folder import SIGNALS
 from .runs import Inputs, Result, as_paths
 
 
@@ -35,6 +37,10 @@ def batch(
     """
     inputs = [as_paths(recording) for recording in recordings]
     folders = [Path(output, name) for name in _folder_names([paths[0] for paths in inputs])]
+    written_to = {folder.resolve() for folder in folders}
+    for path in (path.resolve() for paths in inputs for path in paths):
+        if path.parent in written_to and re.fullmatch(SIGNALS, path.name):
+            raise FileExistsError(f"{path} is an input that the batch could replace. Choose another folder.")
     if ray_address is not None:
         # Workers have working directories of their own.
         inputs = [[path.absolute() for path in paths] for paths in inputs]

@@ -57,11 +57,11 @@ def separate(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Result:
-    """Fit one model to a recording of any length, and write sources, model and report to `output`.
+    """Fit one model to a recording of any length; write sources, model and report to `output`.
 
-    `inputs` is an audio file, a .npy array, a table, or a list of mono files, one a microphone. `remove` lists
-    sources, numbered from 1 like the files, to take out of the channels. The other options are those of
-    `anica separate`.
+    `inputs` is an audio file, a .npy array, a table, or a list of mono files, one a microphone. `remove`
+    lists sources, numbered from 1 like the files, to take out of the channels. The other options are those
+    of `anica separate`.
     """
     request = Request(mixing, method, n_components, device, seed, progress)
     paths = as_paths(inputs)
@@ -110,7 +110,7 @@ def apply(
 
 
 def as_paths(inputs: Inputs) -> list[Path]:
-    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    listed: Sequence[Any] = inputs if isinstance(inputs, list | tuple) else [inputs]
     if not all(isinstance(path, str | os.PathLike) for path in listed):
         raise TypeError(
             "Inputs are paths of files. For an array in memory, use an estimator such as FastICA."

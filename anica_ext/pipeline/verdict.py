@@ -12,6 +12,8 @@ MIN_ROWS_A_SOURCE = 50
 # chance decides. A uniform signal scores 0.027 and a Laplace one 0.036.
 GAUSSIAN_DEVIATION, SURELY_GAUSSIAN, SURELY_NOT_GAUSSIAN = 0.08, 0.002, 0.02
 LAGS = 64
+# A part of the recording is a pause if every source is this far below its loudest part.
+N_PARTS, PAUSE = 32, 0.02
 
 HEADLINES = {
     "trust": "The separation can be trusted.",
@@ -40,7 +42,7 @@ def judge(
     """The verdict on `sources`, which came from `channels`. Rows are in time order."""
     from ..metrics import dependence
 
-    rows = _some_rows(*channels.shape)
+    rows = _telling_rows(sources, min(MAX_ROWS, MAX_VALUES // channels.shape[1]))
     before, after = dependence(channels[rows]), dependence(sources[rows])
     n_rows, n_sources = sources.shape
     gaussian = _gaussian_looking(sources[rows])
@@ -54,6 +56,7 @@ def judge(
         faults.append(
             f"Sources {', '.join(map(str, gaussian))} look Gaussian, "
             "and no method can tell Gaussian sources apart."
+            + (" This does not affect the other sources." if len(gaussian) < n_sources else "")
         )
     if after >= DEPENDENT:
         faults.append(f"The sources still depend strongly on each other ({after:.2f}).")
@@ -69,9 +72,14 @@ def judge(
     return Verdict(level, HEADLINES[level], reasons, before, after, gaussian)
 
 
-def _some_rows(n_rows: int, n_channels: int) -> np.ndarray:
-    wanted = min(n_rows, MAX_ROWS, MAX_VALUES // n_channels)
-    return np.sort(np.random.default_rng(0).choice(n_rows, wanted, replace=False, shuffle=False))
+def _telling_rows(sources: np.ndarray, limit: int) -> np.ndarray:
+    """Rows to judge by, without long pauses: sources that fall silent together look dependent."""
+    n_rows = len(sources)
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False, shuffle=False))
+    parts = np.array_split(rows, min(N_PARTS, max(1, len(rows) // MIN_ROWS_A_SOURCE)))
+    levels = np.array([sources[part].std(axis=0) for part in parts])
+    heard = (levels >= PAUSE * levels.max(axis=0)).any(axis=1)
+    return np.concatenate([part for part, is_heard in zip(parts, heard, strict=True) if is_heard])
 
 
 def _gaussian_looking(sources: np.ndarray) -> list[int]:
