@@ -13,11 +13,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
+
+from anica_ext.metrics import max_correlation
 
 RATE, CHANNELS = 48_000, 4
 PIECE_SECONDS = 20
@@ -27,9 +28,12 @@ import os, shutil, sys
 copy = shutil.copy(sys.argv[1], sys.argv[2])
 os.fsync(os.open(copy, os.O_RDWR))  # as soundfile does for the others
 """
-SCORE = """
-import sys, numpy, anica_ext
-print(anica_ext.metrics.max_correlation(*numpy.load(sys.argv[1]).values()))
+# A child's peak memory starts at its parent's, so each program is started from this small one.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
 """
 SCIKIT_LEARN = """
 import sys, soundfile
@@ -59,22 +63,14 @@ def write_recording(path: Path, minutes: float, mixing: str, seed: int) -> np.nd
     return sources
 
 
-def measure(command: list[str]) -> dict[str, float]:
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command[:4]} failed with wait status {status}")
-    return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
+def measure(arguments: list[str]) -> dict[str, float]:
+    seconds, peak = subprocess.check_output([sys.executable, "-c", LAUNCHER, *arguments]).split()
+    return {"seconds": float(seconds), "peak_mb": float(peak)}
 
 
 def rho_at_the_end(folder: Path, truth: np.ndarray) -> float | None:
-    """In a process of its own: a child's peak memory would count the torch that this one had imported."""
-    if not (folder / "source_1.wav").exists():
-        return None
     estimates = [soundfile.read(path, start=-len(truth))[0] for path in folder.glob("source_*.wav")]
-    np.savez(folder / "ends.npz", truth, np.column_stack(estimates))
-    return float(subprocess.check_output([sys.executable, "-c", SCORE, folder / "ends.npz"]))
+    return max_correlation(truth, np.column_stack(estimates)) if estimates else None
 
 
 def compare(scratch: Path, minutes: float, mixing: str, seed: int, peer: bool) -> list[dict]:
@@ -82,6 +78,7 @@ def compare(scratch: Path, minutes: float, mixing: str, seed: int, peer: bool) -
     truth = write_recording(mix, minutes, mixing, seed)
     commands = {
         "anica": ["-m", "anica_ext", "separate", str(mix), "-o", str(out), "--mixing", mixing, "--quiet"],
+        "start-up": ["-c", "import anica_ext.cli, anica_ext.estimators.fastica"],
         "copy": ["-c", COPY, str(mix), str(out)],
     }
     if peer:
@@ -94,7 +91,7 @@ def compare(scratch: Path, minutes: float, mixing: str, seed: int, peer: bool) -
             "minutes": minutes,
             "mixing": mixing,
             "run": name,
-            **measure([sys.executable, *arguments]),
+            **measure(arguments),
         }
         row |= {
             "times_real_time": soundfile.info(mix).duration / row["seconds"],

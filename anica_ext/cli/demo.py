@@ -26,7 +26,7 @@ def demo(
     from ..report.comparison import plot_comparison
 
     result = run_demo(mixing, method, device, seed)
-    say(f"Mixed {result.sources.shape[1]} sources into {result.mixture.shape[1]} channels. {result.reason}")
+    say(f"Mixed {result.sources.shape[1]} sources into {result.mixture.shape[1]} channels ({mixing} mixing).")
     say("Mean correlation with the true sources (rho; 1 is perfect):")
     for label, rho in result.scores.items():
         say(f"  {label:<18}{rho:.4f}")
@@ -35,6 +35,7 @@ def demo(
     names = (output / (f"demo-{number}.png" if number > 1 else "demo.png") for number in count(1))
     path = next(name for name in names if overwrite or not name.exists())
     panels = {"True sources": result.sources, "Mixture": result.mixture, "Separated, blind": result.separated}
+    title = f"{result.estimator} on {mixing} mixing: rho {result.scores[result.estimator]:.4f}"
     with atomic_path(path) as partial:
-        plot_comparison(panels, result.reason).savefig(partial, format="png")
+        plot_comparison(panels, title).savefig(partial, format="png")
     say(f"Plot: {path}")

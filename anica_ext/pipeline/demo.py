@@ -17,7 +17,7 @@ class Demo:
     mixture: np.ndarray
     # In the order and with the signs of `sources`, which no blind method can know.
     separated: np.ndarray
-    reason: str
+    estimator: str
     scores: dict[str, float]
 
 
@@ -34,7 +34,8 @@ def run_demo(mixing: str, method: str | None, device: str | None, seed: int) -> 
     estimates = {"Mixture": mixture}
     if mixing != "linear":
         estimates["FastICA (linear)"] = fit("fastica", "linear", request, sample).transform(mixture)
-    estimates[type(choice.model).__name__] = separated
+    estimator = type(choice.model).__name__
+    estimates[estimator] = separated
     scores = {label: max_correlation(sources, estimate) for label, estimate in estimates.items()}
     _, order, correlations = best_pairing(sources, separated)
-    return Demo(sources, mixture, separated[:, order] * np.sign(correlations), choice.reason, scores)
+    return Demo(sources, mixture, separated[:, order] * np.sign(correlations), estimator, scores)
