@@ -1,0 +1,152 @@
+"""Post-non-linear ICA: a linear mixture whose channels each went through their own monotone distortion."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from ..devices import DeviceLike
+from ..training.entropy import Curves, apply_curves, invert_curves
+from ..training.entropy.curves import straight_curve
+from ..training.entropy.post_nonlinear import Settings, fit_post_nonlinear
+from ..training.entropy.sampling import bounded_sample, curve_of_copy, distinct_channels
+from .base import Separator
+
+MAX_CHANNELS = 64
+BLOCK_ROWS = 262_144
+
+
+class PostNonlinearICA(Separator):
+    """Learns one rising curve a channel and a matrix that together minimise the outputs' mutual information.
+
+    Parameters
+    ----------
+    n_components : how many sources to return. None returns one a channel, less the directions that hold
+        nothing or only noise.
+    n_splines : the most spline coefficients that a curve may have.
+    penalty : the weight of a curve's roughness.
+    n_restarts : the most starts to try. The search ends sooner when three agree.
+    max_samples : the fit sees at most this many rows, drawn from the whole input.
+    random_state, device : as for every estimator. The fit runs on the CPU, the transforms on `device`.
+
+    Attributes
+    ----------
+    curves_ : for each channel an array (2, n_nodes) of observed and linearised values; see also `curves`.
+    components_ : (n_components_, n_channels). The sources are the linearised channels times its transpose.
+    mixing_ : (n_channels, n_components_), the way back. Sources are ordered by the size of their column,
+        whose largest entry is positive.
+    observed_range_ : (2, n_channels), the least and greatest values that the fit saw.
+    linear_ : whether straight lines were as good as curves, and so were kept.
+    n_iter_, converged_, history_ : the chosen start's iterations, and its loss in nats at each.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Separator._parameter_constraints,
+        "n_splines": [Interval(Integral, 4, 128, closed="both")],
+        "penalty": [Interval(Real, 0, None, closed="neither")],
+        "n_restarts": [Interval(Integral, 1, None, closed="left")],
+        "max_samples": [Interval(Integral, 1000, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_splines: int = 32,
+        penalty: float = 0.01,
+        n_restarts: int = 8,
+        max_samples: int = 32_768,
+        random_state: Any = None,
+        device: DeviceLike = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_splines = n_splines
+        self.penalty = penalty
+        self.n_restarts = n_restarts
+        self.max_samples = max_samples
+        self.random_state = random_state
+        self.device = device
+
+    def curves(self, n_points: int = 200) -> tuple[np.ndarray, np.ndarray]:
+        """Values over each channel's observed range, and their linearised values, both (n_points, n_channels)."""
+        check_is_fitted(self, "n_components_")
+        observed = np.linspace(*self.observed_range_, n_points)
+        return observed, _linearised(self.curves_, observed)
+
+    def _fit(self, x: torch.Tensor) -> None:
+        n_channels = x.shape[1]
+        if n_channels > MAX_CHANNELS:
+            raise ValueError(
+                f"X has {n_channels} channels; PostNonlinearICA takes at most {MAX_CHANNELS}. "
+                "Choose some of the channels, or use FastICA."
+            )
+        rng = self._rng()
+        sample = bounded_sample(x, self.max_samples, rng)
+        distinct, originals = distinct_channels(sample)
+        if not distinct:
+            self._components_within(0, n_channels)
+        settings = Settings(self.n_splines, self.penalty, self.n_restarts)
+        # The matrices are too small to share out, and one thread keeps the result the same on any count.
+        with threadpool_limits(1, user_api="blas"):
+            part = sample[:, distinct]
+            rank = np.linalg.matrix_rank((part - part.mean(0)) / part.std(0), rtol=1e-6)
+            fitted, solution = fit_post_nonlinear(part, rank, self.n_components, settings, rng)
+            self.curves_ = [straight_curve(value, abs(value) or 1.0) for value in sample[0]]
+            for channel, curve in zip(distinct, fitted, strict=True):
+                self.curves_[channel] = curve
+            linearised = _linearised(self.curves_, sample)
+            for copy, original in originals.items():
+                self.curves_[copy] = curve_of_copy(sample[:, copy], linearised[:, original])
+            self._set_matrices(_linearised(self.curves_, sample), distinct, solution.unmixing)
+        self.n_components_ = self._components_within(len(self.components_), n_channels)
+        self.observed_range_ = np.array([sample.min(axis=0), sample.max(axis=0)])
+        self.linear_ = not solution.log_slopes.any()
+        self.history_ = np.array(solution.history)
+        self.n_iter_ = len(solution.history)
+        self.converged_ = solution.converged
+        if not self.converged_:
+            warnings.warn(
+                "PostNonlinearICA was still improving when it stopped. The mixture may be nearly singular or "
+                "not post-non-linear; check the result with metrics.dependence.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _set_matrices(self, linearised: np.ndarray, distinct: list[int], unmixing: np.ndarray) -> None:
+        spreads = linearised.std(axis=0)
+        components = np.zeros((len(unmixing), len(spreads)))
+        components[:, distinct] = unmixing
+        components /= (linearised @ components.T).std(axis=0)[:, None]
+        mixing = np.linalg.lstsq(linearised @ components.T, linearised)[0].T
+        spreads[spreads == 0] = 1
+        for curve, spread in zip(self.curves_, spreads, strict=True):
+            curve[1] /= spread
+        components, mixing = components * spreads, mixing / spreads[:, None]
+        order = np.argsort(-np.linalg.norm(mixing, axis=0), kind="stable")
+        signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
+        self.components_ = (components * signs[:, None])[order]
+        self.mixing_ = np.ascontiguousarray((mixing * signs)[:, order])
+
+    def _transform(self, x: torch.Tensor) -> torch.Tensor:
+        matrix = torch.tensor(self.components_.T, dtype=x.dtype, device=x.device)
+        sources = x.new_empty(len(x), self.n_components_)
+        for block, target in zip(x.split(BLOCK_ROWS), sources.split(BLOCK_ROWS), strict=True):
+            torch.matmul(apply_curves(self.curves_, block), matrix, out=target)
+        return sources
+
+    def _inverse_transform(self, sources: torch.Tensor) -> torch.Tensor:
+        matrix = torch.tensor(self.mixing_, dtype=sources.dtype, device=sources.device)
+        x = sources.new_empty(len(sources), len(matrix))
+        for block, target in zip(sources.split(BLOCK_ROWS), x.split(BLOCK_ROWS), strict=True):
+            target.copy_(invert_curves(self.curves_, (matrix @ block.T).T))
+        return x
+
+
+def _linearised(curves: Curves, x: np.ndarray) -> np.ndarray:
+    return apply_curves(curves, torch.tensor(x)).numpy()

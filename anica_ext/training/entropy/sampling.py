@@ -1,0 +1,59 @@
+"""The rows and channels of a recording that a fit of curves should see."""
+
+import numpy as np
+import torch
+
+from .basis import N_CELLS
+
+# Extra rows are drawn, so that enough are left of a recording that is mostly silence.
+OVERDRAW = 8
+SILENCE_SHARE = 0.01
+MIN_DISTINCT_ROWS = 200
+
+
+def bounded_sample(x: torch.Tensor, max_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `max_samples` rows from all over `x`, in time order, as float64 and without digital silence.
+
+    Silence is one row, repeated. It holds no information, and curves would stretch themselves around it.
+    """
+    sample = _random_rows(x, max_samples, rng)
+    _, first, counts = np.unique(sample @ rng.normal(size=x.shape[1]), return_index=True, return_counts=True)
+    if counts.max() < max(3, SILENCE_SHARE * len(sample)) or len(counts) < MIN_DISTINCT_ROWS:
+        return sample
+    silence = sample[first[counts.argmax()]]
+    sample = _random_rows(x, OVERDRAW * max_samples, rng)
+    return _random_rows(torch.from_numpy(sample[(sample != silence).any(axis=1)]), max_samples, rng)
+
+
+def _random_rows(x: torch.Tensor, count: int, rng: np.random.Generator) -> np.ndarray:
+    if len(x) > count:
+        # One row from each of `count` equal stretches. A fixed stride would alias periodic signals.
+        edges = np.arange(count + 1) * len(x) // count
+        x = x[torch.from_numpy(rng.integers(edges[:-1], edges[1:])).to(x.device)]
+    return x.to("cpu", torch.float64).numpy()
+
+
+def distinct_channels(x: np.ndarray) -> tuple[list[int], dict[int, int]]:
+    """The channels that vary in their own way, and for each monotone copy of one, its original."""
+    n_values = np.array([len(np.unique(column)) for column in x.T])
+    left = [int(channel) for channel in np.argsort(-n_values, kind="stable") if n_values[channel] > 1]
+    distinct, originals = [], {}
+    while left:
+        original = left.pop(0)
+        distinct.append(original)
+        steps = np.diff(x[np.ix_(np.argsort(x[:, original]), left)], axis=0)
+        monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+        originals |= {channel: original for channel, copy in zip(left, monotone, strict=True) if copy}
+        left = [channel for channel in left if channel not in originals]
+    return sorted(distinct), originals
+
+
+def curve_of_copy(observed: np.ndarray, linearised: np.ndarray) -> np.ndarray:
+    """The rising curve from a monotone copy of a channel to plus or minus that channel's `linearised` values."""
+    nodes, groups, counts = np.unique(observed, return_inverse=True, return_counts=True)
+    values = np.bincount(groups, linearised) / counts
+    values *= np.sign(values[-1] - values[0])
+    # Spaced by rank and by value, to follow both the bulk and the tails.
+    by_value = values.searchsorted(np.linspace(values[0], values[-1], N_CELLS))
+    kept = np.union1d(np.linspace(0, len(nodes) - 1, N_CELLS).astype(int), by_value)
+    return np.array([nodes, values])[:, kept[np.unique(values[kept], return_index=True)[1]]]
