@@ -49,11 +49,11 @@ class CurveBasis:
         bends = np.diff(np.eye(n_splines), 2, axis=0)
         self.roughness = 2 * penalty * bends.T @ bends
 
-    def straightened(self, weight: float) -> Self:
-        """This basis with a further penalty, on first differences, that pulls the curves towards lines."""
+    def reweighted(self, factor: float, pull: float = 0) -> Self:
+        """This basis with its penalty times `factor`, and a `pull` towards lines, on first differences."""
         tilts = np.diff(np.eye(self.shape[1]), axis=0)
         other = copy(self)
-        other.roughness = self.roughness + 2 * weight * tilts.T @ tilts
+        other.roughness = factor * self.roughness + 2 * pull * tilts.T @ tilts
         return other
 
     def _node_weights(self) -> np.ndarray:

@@ -23,7 +23,8 @@ GAP = 3.0
 RESOLUTION = 5e-4
 NOISE_NEGENTROPY = 0.04
 INDEPENDENT = 0.15
-DEPENDENCE_MARGIN = 0.02
+DEPENDENCE_MARGIN = 0.015
+DEPENDENCE_RATIO = 2.5
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,18 @@ class _Fit:
         vanished = deviations[count] <= RESOLUTION < self.straight.robust_deviations[count] / GAP
         if vanished and (rank - count > 1 or strong_dependence < INDEPENDENT):
             return strong
+        if count == 1 or strong_dependence > INDEPENDENT:
+            return self.with_count(rank)
         weak = self._separated(view, slice(count, rank))
         # Two Gaussian sources cannot be separated, so these are noise.
-        if rank - count > 1 and strong_dependence < INDEPENDENT and self._is_gaussian(weak):
+        if rank - count > 1 and self._is_gaussian(weak):
             return strong
+        # The weak directions hold either faint sources or distorted noise, which spoils a square fit. If that
+        # fit finds no independent set, they are separated apart from the rest, and kept in case.
         whole = self.with_count(rank)
-        if dependence(self._strongest(whole, count)) < strong_dependence + DEPENDENCE_MARGIN:
-            return whole
-        if strong_dependence > INDEPENDENT and dependence(self._outputs(whole)) < 2 * strong_dependence:
-            return whole
-        return replace(strong, unmixing=np.vstack([strong.unmixing, weak.unmixing]))
+        apart = replace(strong, unmixing=np.vstack([strong.unmixing, weak.unmixing]))
+        least = max(strong_dependence + DEPENDENCE_MARGIN, dependence(self._outputs(apart)) / DEPENDENCE_RATIO)
+        return whole if dependence(self._outputs(whole)) < least else apart
 
     def _square(self) -> Solution:
         linear = solve_linear(self.straight.channels, self.rng, LINEAR_STARTS)
@@ -110,17 +113,12 @@ class _Fit:
     def _separated(self, view: "_Principal", directions: slice) -> Solution:
         """Linear ICA within some principal directions. With spare channels, that fixes the curves already."""
         projection = view.axes[directions]
-        solution = solve_linear(view.channels @ projection.T, self.rng, self.n_starts)
+        solution = solve_linear(view.channels @ projection.T, self.rng, min(self.n_starts, LINEAR_STARTS))
         return replace(solution, unmixing=solution.unmixing @ projection, log_slopes=view.log_slopes)
 
     def _outputs(self, solution: Solution) -> np.ndarray:
         outputs = self.basis.linearised(solution.log_slopes)[self.in_time] @ solution.unmixing.T
         return outputs / outputs.std(axis=0)
-
-    def _strongest(self, solution: Solution, count: int) -> np.ndarray:
-        outputs = self._outputs(solution)
-        power = np.sum((outputs.T @ self.gaussian.channels[self.in_time]) ** 2, axis=1)
-        return outputs[:, np.argsort(-power)[:count]]
 
     def _is_gaussian(self, solution: Solution) -> bool:
         return bool(np.all(entropies(self._outputs(solution).T, 0.2) > NORMAL_ENTROPY - NOISE_NEGENTROPY))

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import combinations, count, islice
 
 import numpy as np
 from scipy.stats import ortho_group
 from threadpoolctl import threadpool_limits
 
 from .basis import CurveBasis
+from .gaussian import joint_gaussian_slopes
 from .objective import CurvedObjective, LinearObjective, Solution, entropies
 
 SEARCH_SAMPLES = 4096
 SEARCH_BANDWIDTH = 0.3
 SEARCH_ROUNDS = 3
 SEARCH_TOLERANCE = 2e-4
-BANDWIDTHS = (0.2, 0.12)
+BANDWIDTH = 0.2
 TOLERANCE = 2e-5
-REFINE_ROUNDS = 6
+REFINE_ROUNDS = 12
+# The search holds the curves back, so that they settle near lines where the data leave them free. The
+# refinement lets go, because an ill-conditioned matrix magnifies any bias in them.
 SEARCH_PULL = 0.01
+REFINE_PENALTY = 0.2
+STIFF_PENALTY = 300
 # The search ends once this many starts have come within this many nats of the best.
 AGREEING_STARTS = 3
 AGREEMENT = 0.01
@@ -54,13 +59,16 @@ def solve_curved(
     """Curves and matrix together, from the joint-Gaussian log slopes and from the `linear` solution."""
 
     def starts() -> Iterator[Solution]:
-        unmixings = _unmixings(basis.linearised(gaussian), rng)
-        yield Solution(next(unmixings), gaussian)
-        yield Solution(linear.unmixing, np.zeros(basis.shape))
-        yield from (Solution(unmixing, gaussian) for unmixing in unmixings)
+        # Supple curves can close the gap between the levels of a discrete source, and so lose that source.
+        stiff = joint_gaussian_slopes(basis.reweighted(STIFF_PENALTY))
+        kinds = [(curves, _unmixings(basis.linearised(curves), rng)) for curves in (gaussian, stiff)]
+        for turn in count():
+            yield from (Solution(next(unmixings), curves) for curves, unmixings in kinds)
+            if turn == 0:
+                yield Solution(linear.unmixing, np.zeros(basis.shape))
 
-    best = _best_start(CurvedObjective(basis.straightened(SEARCH_PULL), SEARCH_SAMPLES), islice(starts(), n_starts))
-    return _refined(CurvedObjective(basis), best)
+    best = _best_start(CurvedObjective(basis.reweighted(1, SEARCH_PULL), SEARCH_SAMPLES), islice(starts(), n_starts))
+    return _refined(CurvedObjective(basis.reweighted(REFINE_PENALTY)), best)
 
 
 def _unmixings(channels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -105,6 +113,4 @@ def _untangling(outputs: np.ndarray) -> np.ndarray | None:
 
 
 def _refined(objective: LinearObjective, solution: Solution) -> Solution:
-    for bandwidth in BANDWIDTHS:
-        solution = objective.minimise(solution, bandwidth, REFINE_ROUNDS, TOLERANCE)
-    return solution
+    return objective.minimise(solution, BANDWIDTH, REFINE_ROUNDS, TOLERANCE)
