@@ -139,7 +139,8 @@ class IVA(Separator):
     def mixing_(self) -> np.ndarray:
         """The complex mixing matrix at each frequency, shaped (bins, channels, sources)."""
         mixing = self._mixing_filters()
-        return filters.response(mixing, mixing.shape[-1])[:: filters.INVERSE_LENGTH_FACTOR].numpy()
+        taps = mixing.shape[-1]
+        return filters.response(mixing, taps)[:: taps // self.filters_.shape[-1]].contiguous().numpy()
 
     def score(self, X: Signals, y: object = None) -> float:
         """How well this model separates `X`, judged blind; higher is better. See `separation_score`."""
@@ -160,13 +161,14 @@ class IVA(Separator):
         return _stream(blocks, lambda block: as_sources(self, block), self._mix)
 
     def _transform(self, x: torch.Tensor) -> torch.Tensor:
-        return _join(self._unmix(x.split(BLOCK_SAMPLES)), x.new_empty(len(x), self.n_components_))
+        return _join(self._unmix([x]), x.new_empty(len(x), self.n_components_))
 
     def _inverse_transform(self, sources: torch.Tensor) -> torch.Tensor:
         return _join(self._mix([sources]), sources.new_empty(len(sources), len(self.offset_)))
 
     def _unmix(self, blocks: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
-        centred = (block - block.new_tensor(self.offset_) for block in blocks)
+        parts = chain.from_iterable(block.split(BLOCK_SAMPLES) for block in blocks)
+        centred = (part - part.new_tensor(self.offset_) for part in parts)
         return filters.convolve(self._unmixing_filters(), centred)
 
     def _mix(self, blocks: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:

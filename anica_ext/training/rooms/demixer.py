@@ -7,6 +7,8 @@ complex matrices have the frequency as their last axis, so that their algebra is
 
 import torch
 
+from .microphones import BINS_AT_ONCE
+
 LOADING = 1e-5
 # Weak directions cancel more echo, but a free hand with them also cancels part of the source itself.
 SPARE_LOADING = 0.03
@@ -49,11 +51,13 @@ class Demixer:
     def __init__(self, white: torch.Tensor, start: torch.Tensor) -> None:
         n_bins, n_dims, n_frames = white.shape
         self.matrices = start
-        real, imag = white.real.contiguous(), white.imag.contiguous()
-        products = (real + imag)[:, :, None] * real[:, None]
-        products.addcmul_((imag - real)[:, :, None], imag[:, None])
+        products = white.real.new_empty(n_bins, n_dims, n_dims, n_frames)
+        for part, packed in zip(white.split(BINS_AT_ONCE), products.split(BINS_AT_ONCE), strict=True):
+            real, imag = part.real.contiguous(), part.imag.contiguous()
+            torch.mul((real + imag)[:, :, None], real[:, None], out=packed)
+            packed.addcmul_((imag - real)[:, :, None], imag[:, None])
         self._products = products.view(n_bins, -1, n_frames)
-        self._loading = real.new_full((n_dims,), LOADING)
+        self._loading = products.new_full((n_dims,), LOADING)
         self._loading[start.shape[1] :] = SPARE_LOADING
 
     @property
@@ -72,7 +76,7 @@ class Demixer:
     def power(self) -> torch.Tensor:
         """The power of the sources, shaped (bins, sources, frames). Its mean over frames is 1."""
         forms = _pack(self._rows.conj()[:, :, None] * self._rows[:, None]).flatten(1, 2)
-        return torch.bmm(forms.permute(2, 0, 1).contiguous(), self._products)
+        return torch.bmm(forms.permute(2, 0, 1).contiguous(), self._products).clamp_min_(0)
 
     def update(self, variances: torch.Tensor) -> torch.Tensor:
         """Improve each source in turn, and return the mean squared sine of the angle that the rows turned.

@@ -9,9 +9,10 @@ import torch
 
 from .recording import taper
 
-# The inverse of a filter rings for longer than the filter.
-INVERSE_LENGTH_FACTOR = 4
-RIDGE = 1e-6
+# The inverse rings for much longer than the filters. It is up to this many times as long, within a budget.
+MAX_INVERSE_FACTOR = 16
+INVERSE_TAPS_BUDGET = 2**22
+RIDGE = 1e-5
 
 
 def response(filters: torch.Tensor, n_fft: int) -> torch.Tensor:
@@ -32,7 +33,8 @@ def from_bins(matrices: torch.Tensor) -> torch.Tensor:
 
 def inverse(filters: torch.Tensor, autocorrelation: torch.Tensor) -> torch.Tensor:
     """The filters that best restore, from the outputs of `filters`, inputs with this `autocorrelation`."""
-    n_fft = INVERSE_LENGTH_FACTOR * filters.shape[-1]
+    doublings = max(INVERSE_TAPS_BUDGET // filters.numel(), 1).bit_length() - 1
+    n_fft = min(2**doublings, MAX_INVERSE_FACTOR) * filters.shape[-1]
     unmixing = response(filters, n_fft)
     cross = unmixing @ response(autocorrelation, n_fft)
     outputs = cross @ unmixing.mH
@@ -49,7 +51,8 @@ def convolve(filters: torch.Tensor, blocks: Iterable[torch.Tensor]) -> Iterator[
     the same bits however the input is cut.
     """
     n_inputs, taps = filters.shape[1:]
-    n_fft = max(2 * taps, 2**15)
+    # A longer transform wastes less on overlap, until it outgrows the cache.
+    n_fft = max(2 * taps, min(4 * taps, 2**18), 2**15)
     step = n_fft - taps
     buffer = spectrum = torch.empty(0)
     filled = lead = taps // 2

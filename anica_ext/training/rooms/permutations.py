@@ -16,7 +16,7 @@ FLOOR = 1e-3
 
 def align(power: torch.Tensor) -> torch.Tensor:
     """The order, shaped (bins, sources), in which to take the sources whose `power` this is."""
-    dominance = power.clamp_min(0) + FLOOR
+    dominance = power + FLOOR
     dominance /= dominance.sum(1, keepdim=True)
     dominance = torch.nn.functional.normalize(dominance - dominance.mean(2, keepdim=True), dim=2)
     order = _join_bands(dominance)
@@ -57,7 +57,7 @@ def _join_bands(dominance: torch.Tensor) -> torch.Tensor:
 
 
 def _match(similarity: torch.Tensor) -> torch.Tensor:
-    """A column for each row of each square matrix, best pairs first. It stays on the device, as SciPy cannot."""
+    """A column for each row of each square matrix, best pairs first. Unlike SciPy's, it is batched."""
     left = similarity - similarity.mean(1, keepdim=True)
     left -= left.mean(2, keepdim=True)
     n_problems, size, _ = left.shape

@@ -21,7 +21,7 @@ FRAMES_AT_ONCE = 16
 
 def taper(window: int, device: torch.device) -> torch.Tensor:
     """The sine window, which keeps more of the late echoes than Hann's."""
-    return torch.sin((torch.arange(window, device=device) + 0.5) * (math.pi / window))
+    return torch.sin((torch.arange(window, dtype=torch.float32, device=device) + 0.5) * (math.pi / window))
 
 
 def fast_length(length: float) -> int:

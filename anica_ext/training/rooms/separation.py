@@ -12,15 +12,14 @@ from . import filters, microphones, permutations, variances
 from .demixer import Demixer
 from .recording import Recording
 
+# A model of the sources' loudness is a width in bins and the weight of a bin's own power.
+FINE_MODEL = (12, 0.3)
+
 BROADBAND_STEPS = 6
-LOOSE_STEPS = 12
-ALIGNED_STEPS = 4
+# Steps and model. The models narrow, and the bins are put in order between one and the next.
+FIRST_STAGE = ((12, (64, 1.0)), (8, (24, 0.5)), (4, FINE_MODEL))
 # Reading the change waits for the device, so it is done only this often.
 STEPS_BETWEEN_CHECKS = 4
-
-# Each is a width in bins and the weight of a bin's own power.
-LOOSE_MODEL = (64, 1.0)
-FINE_MODEL = (12, 0.3)
 
 MAX_SPARE_DIMS = 2
 
@@ -42,11 +41,12 @@ def separate(
     first = _Stage(recording, recording.window // 2, n_sources, n_sources)
     for _ in range(BROADBAND_STEPS):
         first.demixer.update(variances.broadband(first.demixer.power()))
-    first.iterate(LOOSE_STEPS, LOOSE_MODEL)
-    first.align()
-    first.iterate(ALIGNED_STEPS, FINE_MODEL)
+    for index, (n_steps, model) in enumerate(FIRST_STAGE):
+        if index:
+            first.align()
+        first.iterate(n_steps, model)
     start = first.result(reference, []).filters
-    del first
+    del first  # Its products are as large as those that come next.
 
     second = _Stage(recording, recording.window, n_sources, min(n_sources + MAX_SPARE_DIMS, rank))
     second.start_from(start)
@@ -61,7 +61,7 @@ class _Stage:
 
     def __init__(self, recording: Recording, window: int, n_sources: int, n_dims: int) -> None:
         spectra = recording.spectra(window)
-        self.window = window
+        self.window, self.scale = window, recording.scale
         self.covariance = microphones.covariances(spectra)
         self.whitener, self.strength = microphones.whitening(self.covariance, n_dims)
         self.unwhitener = self.covariance @ self.whitener.mH
@@ -92,7 +92,8 @@ class _Stage:
         if reference is not None:
             references.fill_(reference)
         gains = mixing.take_along_dim(references[None, None], 1).mT
-        order = gains.abs().square().sum((0, 2)).argsort(descending=True, stable=True)
+        levels = torch.linalg.vector_norm(gains, dim=(0, 2)) * self.scale[references]
+        order = levels.argsort(descending=True, stable=True)
         return Separation(
             filters=filters.from_bins(gains * rows @ self.whitener)[order],
             references=references[order],

@@ -15,7 +15,7 @@ def local(power: torch.Tensor, width: int, own_weight: float) -> torch.Tensor:
     """The loudness of the bins within about `width`, plus `own_weight` times the bin's own."""
     n_bins = len(power)
     n_bands = -(-n_bins // width)
-    rising = (torch.arange(width, device=power.device) + 0.5) / width
+    rising = (torch.arange(width, dtype=power.dtype, device=power.device) + 0.5) / width
     ramps = torch.stack([1 - rising, rising])
 
     def sum_at_edges(values: torch.Tensor) -> torch.Tensor:
