@@ -8,7 +8,7 @@ import torch
 Curves = list[np.ndarray]
 
 BLOCK_ROWS = 65_536
-LOOKUP_CELLS = 16_384
+LOOKUP_CELLS = 32_768
 
 
 def apply_curves(curves: Curves, x: torch.Tensor) -> torch.Tensor:

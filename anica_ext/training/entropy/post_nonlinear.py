@@ -59,7 +59,8 @@ class _Fit:
         # The search works on the first rows, so they are shuffled. `dependence` needs them back in order.
         shuffle = rng.permutation(n_samples)
         self.in_time = np.argsort(shuffle)
-        self.basis = CurveBasis(x[shuffle], n_splines, penalty)
+        pilot = CurveBasis(x[shuffle], n_splines, penalty)
+        self.basis = CurveBasis(x[shuffle], n_splines, penalty, pilot.curves(joint_gaussian_slopes(pilot)))
         self.straight = _Principal(self.basis, np.zeros(self.basis.shape))
         self.gaussian = _Principal(self.basis, joint_gaussian_slopes(self.basis))
         self.n_starts, self.rng = settings.n_starts, rng
