@@ -13,10 +13,11 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import DeviceLike
-from ..training.rooms import filters, microphones
+from ..training.rooms import filters
 from ..training.rooms.recording import Recording
 from ..training.rooms.scoring import separation_score
 from ..training.rooms.separation import separate
+from ..training.whitening import find_whitening
 from .base import RankWarning, Separator
 from .validation import Signals, as_signals, as_sources, like
 
@@ -84,14 +85,13 @@ class IVA(Separator):
                 f"IVA takes at most {MAX_MICROPHONES} channels, but X has {n_channels}. Pass fewer of them."
             )
         recording = Recording(x, self.sample_rate)
-        rank = int(
-            torch.linalg.matrix_rank(
-                microphones.covariances(recording.spectra(recording.window // 2)).sum(0).real, rtol=1e-10
-            )
-        )
-        n_sources = self._components_within(rank, n_channels)
+        # The squares of the largest and the smallest doubles are out of range.
+        peak = float(recording.scale.max())
+        channels = find_whitening(x if peak == 0 or 1e-100 < peak < 1e100 else x / peak)
+        recording.scale[torch.from_numpy(channels.spread == 0)] = 0
+        n_sources = self._components_within(channels.rank, n_channels)
         reference = self._live_reference(recording.scale)
-        found = separate(recording, n_sources, rank, reference, self.max_iter, self.tol)
+        found = separate(recording, n_sources, channels.rank, reference, self.max_iter, self.tol)
 
         self.n_components_ = n_sources
         self.window_ = recording.window

@@ -36,7 +36,7 @@ def fast_length(length: float) -> int:
 class Recording:
     """Samples shaped (samples, channels), with each channel's `offset` and `scale` and a `window` that suits.
 
-    The scale of a constant channel is 0.
+    The scale of a constant channel is 0, and a channel with that scale is ignored.
     """
 
     def __init__(self, x: torch.Tensor, sample_rate: float) -> None:
@@ -55,7 +55,7 @@ class Recording:
         """Single-precision spectra of `(x - offset) / scale`, from the frames that `_starts` chooses."""
         x, starts = self.x, self._starts(window)
         spectra = x.new_empty(window // 2 + 1, x.shape[1], len(starts), dtype=torch.complex64)
-        divisor = self.scale.where(self.scale > 0, 1).to(x.dtype)
+        divisor = self.scale.where(self.scale > 0, math.inf).to(x.dtype)
         steps, weights = torch.arange(window, device=x.device), taper(window, x.device)
         for chosen, part in zip(starts.split(FRAMES_AT_ONCE), spectra.split(FRAMES_AT_ONCE, -1), strict=True):
             rows = chosen[:, None] + steps
