@@ -29,7 +29,6 @@ class ArrayRecording(Recording):
         check_channel_limit(path, n_channels, self.n_samples)
         self.channel_names = numbered_channels(n_channels)
         self.may_have_gaps = array.dtype.kind == "f"
-        self.resolution = None if self.may_have_gaps else 1.0
         self._dtype = np.float32 if self.may_have_gaps and array.itemsize <= 4 else np.float64
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 
 from .recording import Recording, check_channel_limit, numbered_channels
 
-PCM_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 # What a recorder that writes to a pipe, and so cannot know the length, puts in the header.
 UNKNOWN_SIZES = range(0x7FFF0000, 0x80000100), range(0xFFFFFF00, 0x100000000)
 UNKNOWN_FRAMES = 2**62
@@ -32,8 +31,6 @@ class AudioRecording(Recording):
         self.n_samples, self.sample_rate = first.frames, first.samplerate
         self.channel_names = numbered_channels(first.channels) if len(paths) == 1 else list(map(str, paths))
         subtypes = {file.subtype for file in self._files}
-        bits = [PCM_BITS[subtype] for subtype in subtypes if subtype in PCM_BITS]
-        self.resolution = 2.0 ** (1 - min(bits)) if bits else None
         self.may_have_gaps = bool(subtypes & {"FLOAT", "DOUBLE"})
         self.is_16_bit = subtypes <= {"PCM_S8", "PCM_U8", "PCM_16"}
         self._dtype = (

@@ -30,8 +30,6 @@ class Recording(ABC):
     channel_names: list[str]
     named_by_user = False
     sample_rate: float | None = None
-    # The step to which the samples were rounded, if the format says.
-    resolution: float | None = None
     may_have_gaps = True
     carried_names: tuple[str, ...] = ()
 

@@ -111,9 +111,5 @@ def fit(method: str, mixing: str, request: Request, sample: Sample) -> "Separato
         options |= {"mixing": mixing, "progress": request.progress}
     if method == "iva":
         options["sample_rate"] = sample.sample_rate
-    model = getattr(anica_ext, ESTIMATORS[method])(_n_components(request, sample), **options)
+    model = getattr(anica_ext, ESTIMATORS[method])(request.n_components, **options)
     return model.fit(sample.joined_excerpts if method == "iva" else sample.rows)
-
-
-def _n_components(request: Request, sample: Sample) -> int | None:
-    return request.n_components

@@ -28,7 +28,7 @@ def run_demo(mixing: str, method: str | None, device: str | None, seed: int) -> 
     from ..metrics.correlation import best_pairing, max_correlation
 
     channels = Channels(list(range(mixture.shape[1])))
-    sample = Sample(channels, mixture, [mixture], complete=True, sample_rate=None, resolution=None)
+    sample = Sample(channels, mixture, [mixture], complete=True, sample_rate=None)
     choice = choose_and_fit(request, sample)
     separated = choice.model.transform(mixture)
     estimates = {"Mixture": mixture}

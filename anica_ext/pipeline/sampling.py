@@ -34,7 +34,6 @@ class Sample:
     # Whether the excerpts are the whole recording.
     complete: bool
     sample_rate: float | None
-    resolution: float | None
 
     @cached_property
     def joined_excerpts(self) -> np.ndarray:
@@ -70,7 +69,7 @@ def draw_sample(recording: Recording, required: list[int] | None = None, progres
         if not complete:
             centres = positions[np.minimum(_telling_windows(leverage) * length + length // 2, len(pool) - 1)]
             excerpts = _read_excerpts(recording, channels, centres)
-    return Sample(channels, rows, excerpts, complete, recording.sample_rate, recording.resolution)
+    return Sample(channels, rows, excerpts, complete, recording.sample_rate)
 
 
 def _draw_pool(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-INDEPENDENT, DEPENDENT = 0.15, 0.3
+INDEPENDENT, DEPENDENT = 0.15, 0.25
 MAX_ROWS, MAX_VALUES = 2**16, 2**20
 MIN_ROWS_A_SOURCE = 50
 # For the square root of log-cosh negentropy: its deviation for one Gaussian sample, and the range in which
