@@ -9,13 +9,14 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from ..devices import DeviceLike
+from ..training.blas import serial_blas
 from ..training.entropy import Curves, apply_curves, invert_curves
 from ..training.entropy.curves import straight_curve
 from ..training.entropy.post_nonlinear import Settings, fit_post_nonlinear
 from ..training.entropy.sampling import bounded_sample, curve_of_copy, distinct_channels
+from ..training.whitening import find_whitening, order_and_signs
 from .base import Separator
 
 MAX_CHANNELS = 64
@@ -89,13 +90,12 @@ class PostNonlinearICA(Separator):
         rng = self._rng()
         sample = bounded_sample(x, self.max_samples, rng)
         distinct, originals = distinct_channels(sample)
-        if not distinct:
-            self._components_within(0, n_channels)
+        part = np.ascontiguousarray(sample[:, distinct])
+        rank = find_whitening(torch.from_numpy(part).to(x.dtype)).rank if distinct else 0
+        if rank == 0:
+            self._components_within(rank, n_channels)  # raises
         settings = Settings(self.n_splines, self.penalty, self.n_restarts)
-        # The matrices are too small to share out, and one thread keeps the result the same on any count.
-        with threadpool_limits(1, user_api="blas"):
-            part = sample[:, distinct]
-            rank = np.linalg.matrix_rank((part - part.mean(0)) / part.std(0), rtol=1e-6)
+        with serial_blas():
             fitted, solution = fit_post_nonlinear(part, rank, self.n_components, settings, rng)
             self.curves_ = [straight_curve(value, abs(value) or 1.0) for value in sample[0]]
             for channel, curve in zip(distinct, fitted, strict=True):
@@ -128,10 +128,9 @@ class PostNonlinearICA(Separator):
         for curve, spread in zip(self.curves_, spreads, strict=True):
             curve[1] /= spread
         components, mixing = components * spreads, mixing / spreads[:, None]
-        order = np.argsort(-np.linalg.norm(mixing, axis=0), kind="stable")
-        signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
-        self.components_ = (components * signs[:, None])[order]
-        self.mixing_ = np.ascontiguousarray((mixing * signs)[:, order])
+        order, signs = order_and_signs(mixing)
+        self.components_ = components[order] * signs[:, None]
+        self.mixing_ = np.ascontiguousarray(mixing[:, order] * signs)
 
     def _transform(self, x: torch.Tensor) -> torch.Tensor:
         matrix = torch.tensor(self.components_.T, dtype=x.dtype, device=x.device)

@@ -1,8 +1,8 @@
 """The joint-Gaussian stage: the curves under which the channels look most like one multivariate Gaussian."""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from ..blas import serial_blas
 from .basis import CurveBasis, slopes_of
 from .curves import Curves, straight_curve
 from .descent import descend, preconditioner
@@ -24,7 +24,7 @@ def joint_gaussian_curves(x: np.ndarray, n_splines: int = 32, penalty: float = 0
     curves = [straight_curve(value, abs(value) or 1.0) for value in x[0]]
     varying = np.flatnonzero(np.ptp(x, axis=0))
     if len(varying):
-        with threadpool_limits(1, user_api="blas"):
+        with serial_blas():
             basis = CurveBasis(x[:, varying], n_splines, penalty)
             fitted = basis.curves(joint_gaussian_slopes(basis))
         for channel, curve in zip(varying, fitted, strict=True):

@@ -9,7 +9,7 @@ from .basis import CurveBasis
 from .curves import Curves, straight_curve
 from .gaussian import joint_gaussian_slopes
 from .objective import NORMAL_ENTROPY, Solution, entropies
-from .search import solve_curved, solve_linear
+from .search import CLEANER, SUSPECT, solve_curved, solve_linear
 
 MAX_COEFFICIENTS = 1024
 SAMPLES_PER_SPLINE = 20
@@ -93,18 +93,22 @@ class _Fit:
         # fit finds no independent set, they are separated apart from the rest, and kept in case.
         whole = self.with_count(rank)
         apart = replace(strong, unmixing=np.vstack([strong.unmixing, weak.unmixing]))
-        least = max(strong_dependence + DEPENDENCE_MARGIN, dependence(self._outputs(apart)) / DEPENDENCE_RATIO)
+        least = max(
+            strong_dependence + DEPENDENCE_MARGIN, dependence(self._outputs(apart)) / DEPENDENCE_RATIO
+        )
         return whole if dependence(self._outputs(whole)) < least else apart
 
     def _square(self) -> Solution:
         linear = solve_linear(self.straight.channels, self.rng, LINEAR_STARTS)
+        linear = replace(linear, log_slopes=self.straight.log_slopes)
         if self.n_channels == 1:
-            return replace(linear, log_slopes=self.straight.log_slopes)
+            return linear
         curved = solve_curved(self.basis, self.gaussian.log_slopes, linear, self.rng, self.n_starts)
         needed = CURVE_GAIN + CURVE_GAIN_PER_CHANNEL * self.n_channels / len(self.straight.channels)
-        if curved.loss < linear.loss - needed:
-            return curved
-        return replace(linear, log_slopes=self.straight.log_slopes)
+        if curved.loss > linear.loss - needed:
+            return linear
+        left = dependence(self._outputs(curved))
+        return linear if left > SUSPECT and dependence(self._outputs(linear)) < CLEANER * left else curved
 
     def _flatter(self, count: int) -> "_Principal":
         """The curved channels if they lie clearly closer to `count` dimensions than the straight ones."""
@@ -113,7 +117,7 @@ class _Fit:
 
     def _separated(self, view: "_Principal", directions: slice) -> Solution:
         """Linear ICA within some principal directions. With spare channels, that fixes the curves already."""
-        projection = view.axes[directions]
+        projection = view.axes[directions] / np.sqrt(view.variances[directions, None])
         solution = solve_linear(view.channels @ projection.T, self.rng, min(self.n_starts, LINEAR_STARTS))
         return replace(solution, unmixing=solution.unmixing @ projection, log_slopes=view.log_slopes)
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import combinations, count, islice
+from itertools import chain, combinations, islice, zip_longest
 
 import numpy as np
-from scipy.stats import ortho_group
-from threadpoolctl import threadpool_limits
+import torch
 
+from ...metrics import dependence
+from ..blas import serial_blas
+from ..fixed_point import WhiteData, nearest_orthonormal, solve_parallel
+from ..whitening import find_whitening
 from .basis import CurveBasis
 from .gaussian import joint_gaussian_slopes
 from .objective import CurvedObjective, LinearObjective, Solution, entropies
@@ -23,7 +26,12 @@ REFINE_ROUNDS = 12
 # refinement lets go, because an ill-conditioned matrix magnifies any bias in them.
 SEARCH_PULL = 0.01
 REFINE_PENALTY = 0.2
-STIFF_PENALTY = 300
+PAIR_PENALTY = 20
+# Curves that close the gap between the levels of a discrete source lower the loss without limit, and leave
+# dependent outputs. So a best loss with this much dependence yields to a solution with this share of it.
+SUSPECT = 0.25
+CLEANER = 0.6
+STIFF_PENALTY = 300  # half the starts come from curves too stiff to close such a gap
 # The search ends once this many starts have come within this many nats of the best.
 AGREEING_STARTS = 3
 AGREEMENT = 0.01
@@ -41,7 +49,7 @@ def linear_ica(x: np.ndarray, rng: np.random.Generator, n_starts: int = 6) -> np
     """
     channels = rng.permutation(np.asarray(x, dtype=np.float64))
     channels -= channels.mean(axis=0)
-    with threadpool_limits(1, user_api="blas"):
+    with serial_blas():
         unmixing = solve_linear(channels, rng, n_starts).unmixing
     return unmixing / (channels @ unmixing.T).std(axis=0)[:, None]
 
@@ -58,30 +66,38 @@ def solve_curved(
 ) -> Solution:
     """Curves and matrix together, from the joint-Gaussian log slopes and from the `linear` solution."""
 
-    def starts() -> Iterator[Solution]:
-        # Supple curves can close the gap between the levels of a discrete source, and so lose that source.
-        stiff = joint_gaussian_slopes(basis.reweighted(STIFF_PENALTY))
-        kinds = [(curves, _unmixings(basis.linearised(curves), rng)) for curves in (gaussian, stiff)]
-        for turn in count():
-            yield from (Solution(next(unmixings), curves) for curves, unmixings in kinds)
-            if turn == 0:
-                yield Solution(linear.unmixing, np.zeros(basis.shape))
+    def starts_from(curves: np.ndarray) -> Iterator[Solution]:
+        return (Solution(unmixing, curves) for unmixing in _unmixings(basis.linearised(curves), rng))
 
-    best = _best_start(CurvedObjective(basis.reweighted(1, SEARCH_PULL), SEARCH_SAMPLES), islice(starts(), n_starts))
+    stiff = joint_gaussian_slopes(basis.reweighted(STIFF_PENALTY))
+    straight = [Solution(linear.unmixing, np.zeros(basis.shape))]
+    in_turn = chain.from_iterable(zip_longest(starts_from(gaussian), starts_from(stiff), straight))
+    objective = CurvedObjective(basis.reweighted(1, SEARCH_PULL), SEARCH_SAMPLES)
+    best = _best_start(objective, islice(filter(None, in_turn), n_starts))
+    if basis.shape[0] == 2:
+        # Two channels pin each other's curves down only weakly, so the kernel's bias would bend them.
+        return _refined(CurvedObjective(basis.reweighted(PAIR_PENALTY, SEARCH_PULL)), best, BANDWIDTH / 2)
     return _refined(CurvedObjective(basis.reweighted(REFINE_PENALTY)), best)
 
 
 def _unmixings(channels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """FastICA's answer, then random ones without end. Each whitens the channels."""
-    from sklearn.decomposition import FastICA
-    w, v = np.linalg.eigh(np.atleast_2d(np.cov(channels.T)))
-    whitening = (v / np.sqrt(w)).T
-    yield FastICA(whiten=False, random_state=0, max_iter=50, tol=1e-3).fit(channels[:SEARCH_SAMPLES] @ whitening.T).components_ @ whitening
+    """FastICA's answer, then random ones without end. Each whitens the channels; singular ones yield none."""
+    x = torch.from_numpy(channels)
+    white = find_whitening(x)
+    if white.rank < x.shape[1]:
+        return
+    data = WhiteData(x[:SEARCH_SAMPLES], white.mean, white.inverse_spread, white.whitener * white.spread)
+    shape = white.whitener.shape
+    yield solve_parallel(data, rng.normal(size=shape), rng, tol=1e-3, max_iter=50).w @ white.whitener
     while True:
-        yield ortho_group.rvs(len(whitening), random_state=rng) @ whitening
+        yield nearest_orthonormal(rng.normal(size=shape)) @ white.whitener
 
 
 def _best_start(objective: LinearObjective, starts: Iterable[Solution]) -> Solution:
+    def dependence_of(solution: Solution) -> float:
+        return dependence(objective.outputs(solution).T)
+
+    curved = isinstance(objective, CurvedObjective)
     found: list[Solution] = []
     for start in starts:
         for _ in range(3):
@@ -91,8 +107,13 @@ def _best_start(objective: LinearObjective, starts: Iterable[Solution]) -> Solut
                 break
             start = replace(solution, unmixing=turn @ solution.unmixing)
         found = sorted([*found, solution], key=lambda candidate: candidate.loss)
-        if sum(other.loss < found[0].loss + AGREEMENT for other in found) >= AGREEING_STARTS:
-            break
+        agreeing = sum(other.loss < found[0].loss + AGREEMENT for other in found)
+        if agreeing >= AGREEING_STARTS and not (curved and dependence_of(found[0]) > SUSPECT):
+            return found[0]
+    if not found:
+        raise ValueError("The channels are linearly dependent. Reduce them to their rank first.")
+    if curved and (limit := dependence_of(found[0])) > SUSPECT:
+        return next((other for other in found[1:] if dependence_of(other) < CLEANER * limit), found[0])
     return found[0]
 
 
@@ -112,5 +133,6 @@ def _untangling(outputs: np.ndarray) -> np.ndarray | None:
     return turn if turned else None
 
 
-def _refined(objective: LinearObjective, solution: Solution) -> Solution:
-    return objective.minimise(solution, BANDWIDTH, REFINE_ROUNDS, TOLERANCE)
+def _refined(objective: LinearObjective, solution: Solution, bandwidth: float = BANDWIDTH) -> Solution:
+    bandwidth *= min(1, SEARCH_SAMPLES / objective.data.shape[1]) ** 0.2
+    return objective.minimise(solution, bandwidth, REFINE_ROUNDS, TOLERANCE)
