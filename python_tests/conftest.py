@@ -1,9 +1,12 @@
+import importlib.util
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from anica_ext.ops import native
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -39,3 +42,47 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return request.param
+
+
+@pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def threads():
+    """A function that sets torch's thread count until the test ends."""
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--kernels", type=Path, help="test this compiled module in place of the installed builds"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        module = metafunc.config.getoption("--kernels")
+        builds = [module.name.split(".")[0]] if module else ["avx512", "avx2", "portable", "cuda"]
+        metafunc.parametrize("backend", builds, indirect=True)
+
+
+@pytest.fixture
+def backend(request, monkeypatch):
+    """Sends kernel calls to each build in turn. The value is the device to put tensors on."""
+    if path := request.config.getoption("--kernels"):
+        module = importlib.util.module_from_spec(importlib.util.spec_from_file_location(request.param, path))
+        module.__spec__.loader.exec_module(module)
+    elif request.param == "cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+        return "cuda"
+    elif request.param in native.instruction_sets():
+        module = native.load_cpu(request.param)
+    else:
+        pytest.skip(f"this processor has no {request.param}")
+    monkeypatch.setitem(native.loaded, "cpu", module)
+    return "cpu"

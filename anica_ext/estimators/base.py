@@ -13,6 +13,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import DeviceLike
+from ..training.blas import serial_blas
 from .validation import Signals, as_signals, as_sources, check_enough_samples, like
 
 
@@ -74,7 +75,8 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self._validate_params()
         x = as_signals(self, X, reset=True)
         check_enough_samples(x)
-        self._fit(x)
+        with serial_blas():
+            self._fit(x)
         return x
 
     def _rng(self) -> np.random.Generator:

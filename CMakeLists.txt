@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.24)
+project(anica_ext LANGUAGES CXX)
+
+set(ANICA_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (whenever nvcc is found), ON or OFF")
+set(ANICA_CUDA_ARCHS "80-real;90" CACHE STRING "CUDA architectures; a bare number adds PTX")
+option(ANICA_STRICT "Treat warnings and register spills as errors" OFF)
+option(ANICA_HOST_RUN "Build the test-only modules of python_tests/host_run in place of the real ones" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+  OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${ANICA_STRICT}>:-Werror>>")
+
+set(CSRC ${PROJECT_SOURCE_DIR}/csrc)
+set(CORE_SOURCES ${CSRC}/core/train.cpp ${CSRC}/core/linear.cpp ${CSRC}/core/channel_mlp.cpp ${CSRC}/core/resample.cpp)
+set_source_files_properties(${CSRC}/bindings/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+# One module a back end: in a shared one, the linker could keep the AVX-512 copy of an inline function.
+function(add_back_end name folder description cuda_tensors)
+  pybind11_add_module(${name} ${CSRC}/bindings/module.cpp ${ARGN})
+  target_include_directories(${name} PRIVATE ${CSRC} ${CSRC}/${folder})
+  target_compile_definitions(${name} PRIVATE
+    ANICA_MODULE=${name} ANICA_TARGET="${description}" ANICA_CUDA_TENSORS=${cuda_tensors})
+  install(TARGETS ${name} DESTINATION .)
+endfunction()
+
+function(add_cpu_back_end name vector_bytes)
+  add_back_end(_cpu_${name} cpu ${name} false ${CORE_SOURCES})
+  target_compile_definitions(_cpu_${name} PRIVATE ANICA_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(_cpu_${name} PRIVATE -fno-math-errno -ffp-contract=fast ${ARGN})
+  target_link_libraries(_cpu_${name} PRIVATE OpenMP::OpenMP_CXX)
+endfunction()
+
+if(ANICA_HOST_RUN)
+  include(python_tests/host_run/modules.cmake)
+  return()
+endif()
+
+if(NOT ANICA_CUDA STREQUAL "OFF")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER OR ANICA_CUDA STREQUAL "ON")
+    set(CMAKE_CUDA_ARCHITECTURES ${ANICA_CUDA_ARCHS})
+    enable_language(CUDA)
+    string(REPLACE ";" " " archs "${ANICA_CUDA_ARCHS}")
+    add_back_end(_cuda cuda "CUDA ${CMAKE_CUDA_COMPILER_VERSION} for ${archs}" true ${CSRC}/cuda/kernels.cu)
+    # The static runtime lets the module load on a machine without a driver.
+    set_target_properties(_cuda PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
+    set(cuda_options --use_fast_math --ftz=false -Xptxas=--warn-on-spills)
+    if(ANICA_STRICT)
+      list(APPEND cuda_options -Werror=all-warnings)
+    endif()
+    target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+  endif()
+endif()
+
+add_cpu_back_end(portable 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_back_end(avx2 32 -mavx2 -mfma -mtune=haswell)
+  add_cpu_back_end(avx512 64 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mtune=skylake-avx512
+    -mprefer-vector-width=512)
+endif()
+
+add_subdirectory(csrc/entropy)
+target_link_libraries(_entropy PRIVATE OpenMP::OpenMP_CXX)
+install(TARGETS _entropy DESTINATION .)

@@ -1,0 +1,79 @@
+"""fastica_step: the fixed-point update and the negentropy, in one pass over the data."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from .native import kernels
+from .registry import (
+    LIBRARY,
+    as_problems,
+    broadcast_problems,
+    check_companion,
+    check_data,
+    check_shape,
+    register,
+)
+
+CONTRASTS = ("logcosh", "exp", "cube")
+
+
+def fastica_step(
+    x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """One FastICA step for the rows of `w[..., K, C]` on whitened `x[..., N, C]`, before decorrelation.
+
+    With y = x @ w.T and the contrast G, returns the update mean(G'(y) x) - mean(G''(y)) w, shaped like `w`, and
+    the negentropy (mean G(y) - mean G(normal))^2, shaped [..., K]. G is log(cosh(alpha y)) / alpha for
+    "logcosh", -exp(-y^2 / 2) for "exp" and y^4 / 4 for "cube". Leading dimensions broadcast. Not differentiable.
+    """
+    return _step(*broadcast_problems((x, 2), (w, 2)), fun, alpha)
+
+
+@lru_cache
+def gaussian_mean(fun: str, alpha: float) -> float:
+    """The contrast's mean under a standard normal."""
+    if fun != "logcosh":
+        return -math.sqrt(0.5) if fun == "exp" else 0.75
+    y, spacing = np.linspace(-10, 10, 20001, retstep=True)
+    contrast = (np.logaddexp(alpha * y, -alpha * y) - math.log(2)) / alpha
+    return float(np.sum(contrast * np.exp(-y * y / 2)) * spacing / math.sqrt(2 * math.pi))
+
+
+def _allocate(
+    x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    check_data(x, "x")
+    check_data(w, "w")
+    check_companion(w, "w", x)
+    check_shape(w, "w", (*x.shape[:-2], w.shape[-2], x.shape[-1]))
+    if x.shape[-2] == 0 or x.shape[-1] == 0:
+        raise ValueError(f"x needs at least one sample and one channel, but is shaped {list(x.shape)}.")
+    if fun not in CONTRASTS:
+        raise ValueError(f"fun must be one of {CONTRASTS}, not {fun!r}.")
+    if not 0 < alpha < math.inf:
+        raise ValueError(f"alpha must be positive and finite, not {alpha}.")
+    return x.new_empty(w.shape), x.new_empty(w.shape[:-1])
+
+
+def _run(
+    x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    update, negentropy = _allocate(x, w, fun, alpha)
+    if update.numel():
+        results = as_problems(update), negentropy.view(-1, w.shape[-2])
+        kernels(x).fastica_step(
+            as_problems(x), as_problems(w).contiguous(), fun, alpha, gaussian_mean(fun, alpha), *results
+        )
+    return update, negentropy
+
+
+_step = register(
+    'fastica_step(Tensor x, Tensor w, str fun="logcosh", float alpha=1.0) -> (Tensor, Tensor)',
+    _run,
+    _allocate,
+)
+# The results never require grad, whatever the inputs do.
+LIBRARY.impl("fastica_step", torch.library.fallthrough_kernel, "Autograd")

@@ -1,0 +1,38 @@
+"""Holds BLAS to one thread while small matrices are worked on.
+
+A threaded BLAS adds in an order that depends on its thread count, and its idle threads spin on the cores that
+the kernels need.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """The limit is process-wide, so it lasts until the last Python thread that needs it has left."""
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limit.enter_context(_libraries().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()

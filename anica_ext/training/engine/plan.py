@@ -1,0 +1,34 @@
+"""What the members of a population have in common: the shapes of their networks, and the kinds of loss."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    """`groups` separate perceptrons side by side. `skip` adds a linear path from input to output."""
+
+    widths: tuple[int, ...]
+    activation: str = "relu"
+    skip: bool = False
+    groups: int = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """channels -> encoder -> code -> decoder -> curves -> channels, with a discriminator judging the code."""
+
+    encoder: NetworkShape
+    decoder: NetworkShape
+    curves: NetworkShape | None
+    generator: NetworkShape | None
+    discriminator: NetworkShape | None
+    batch_size: int
+    discriminator_steps: int
+    decodes_raw_code: bool
+    objective: str
+    reconstruction: str
+    optimizer: str
+
+    @property
+    def n_components(self) -> int:
+        return self.encoder.widths[-1]

@@ -1,0 +1,149 @@
+"""FastICA's fixed-point iteration, over whitened data that is never stored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ..ops.linear import Projector
+
+# Takes projections shaped [..., N] and returns G' of each and the mean of G'' along the last axis.
+UserContrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+# A long recording is first solved on this share of its rows, which also bounds the memory of their copy.
+_EXCERPT_SHARE = 16
+_EXCERPT_ROWS = (4096, 65536)
+_MIN_ROWS_PER_COMPONENT = 128
+# Iterations without a new smallest change, after which steps are halved to break a cycle.
+_PATIENCE = 12
+
+
+@dataclass(frozen=True)
+class WhiteData:
+    """The rows of `((x - offset) * scale) @ whitener.T`, and the contrast to take of their projections."""
+
+    x: torch.Tensor
+    offset: np.ndarray
+    scale: np.ndarray
+    whitener: np.ndarray
+    fun: str | UserContrast = "logcosh"
+    alpha: float = 1.0
+
+    @cached_property
+    def _projector(self) -> Projector:
+        return Projector(self.x, self.offset, self.scale)
+
+    @cached_property
+    def _stored(self) -> np.ndarray:
+        return self._projector.project(self.whitener).numpy(force=True)
+
+    def update(self, w: np.ndarray) -> np.ndarray:
+        """mean(G'(y) z) - mean(G''(y)) w, for the projections y of each white row z."""
+        if isinstance(self.fun, str):
+            pulled, curvature, _ = self._projector.contrast_means(w @ self.whitener, self.fun, self.alpha)
+            update = pulled @ self.whitener.T - curvature[:, None] * w
+        else:
+            slope, curvature = self.fun(w @ self._stored.T)
+            update = np.asarray(slope) @ self._stored / len(self.x) - np.reshape(curvature, (-1, 1)) * w
+        if not np.isfinite(update).all():
+            raise ValueError("The contrast function gave NaN or infinity. Check `fun`, and whiten the data.")
+        return update
+
+    def contrast(self, w: np.ndarray) -> np.ndarray:
+        """mean(G(y)) for each row of `w`."""
+        assert isinstance(self.fun, str)
+        return self._projector.contrast_means(w @ self.whitener, self.fun, self.alpha, with_values=True)[2]
+
+    def excerpt(self, n_rows: int, rng: np.random.Generator) -> "WhiteData":
+        """One random row from each of `n_rows` equal stretches. A fixed stride would alias periodic sources."""
+        rows = ((np.arange(n_rows) + rng.random(n_rows)) * (len(self.x) / n_rows)).astype(np.int64)
+        return replace(self, x=self.x.index_select(0, torch.from_numpy(rows).to(self.x.device)))
+
+    def stages(self, rng: np.random.Generator) -> list["WhiteData"]:
+        """What to converge on in turn: an excerpt if the recording is long, then all of it."""
+        n_rows = min(len(self.x) // _EXCERPT_SHARE, _EXCERPT_ROWS[1])
+        is_long = n_rows >= max(_EXCERPT_ROWS[0], _MIN_ROWS_PER_COMPONENT * len(self.whitener))
+        return [self.excerpt(n_rows, rng), self] if is_long else [self]
+
+
+@dataclass
+class Solution:
+    """Orthonormal rows `w`, with each iteration's `changes` (1 - |cos| of the largest turn) and iterates."""
+
+    w: np.ndarray
+    converged: bool = False
+    changes: list[float] = field(default_factory=list)
+
+
+def nearest_orthonormal(w: np.ndarray) -> np.ndarray:
+    """(w w^T)^(-1/2) w, by a route that also survives a singular `w`."""
+    left, _, right = np.linalg.svd(w, full_matrices=False)
+    return left @ right
+
+
+def _iterate(
+    data: WhiteData,
+    solution: Solution,
+    constrain: Callable[[np.ndarray], np.ndarray],
+    tol: float,
+    max_iter: int,
+) -> None:
+    """Continues `solution` until it converges on `data` or has had `max_iter` iterations in all."""
+    previous, smallest, stalled, step = 0.0, np.inf, 0, 1.0
+    solution.converged = False
+    while len(solution.changes) < max_iter and not solution.converged:
+        w = solution.w
+        moved = constrain(data.update(w))
+        cosines = (moved * w).sum(axis=1)
+        change = max(0.0, 1 - float(np.abs(cosines).min()))
+        solution.changes.append(change)
+        # Steps near a saddle point are small too, but there they grow.
+        solution.converged = change < tol and (change < previous or change < tol * 1e-4)
+        stalled = 0 if change < 0.9 * smallest else stalled + 1
+        previous, smallest = change, min(smallest, change)
+        if stalled >= _PATIENCE:
+            smallest, stalled, step = np.inf, 0, max(step / 2, 0.25)
+        if step < 1:
+            moved = constrain(w + step * (moved * np.copysign(1, cosines)[:, None] - w))
+        solution.w = moved
+
+
+def _converge(
+    stages: Sequence[WhiteData],
+    solution: Solution,
+    constrain: Callable[[np.ndarray], np.ndarray],
+    tol: float,
+    max_iter: int,
+) -> Solution:
+    for data in stages:
+        _iterate(data, solution, constrain, tol, max_iter if data is stages[-1] else max_iter // 2)
+    return solution
+
+
+def solve_parallel(
+    data: WhiteData, start: np.ndarray, rng: np.random.Generator, tol: float = 1e-4, max_iter: int = 200
+) -> Solution:
+    """All components at once, from the square matrix `start`."""
+    return _converge(
+        data.stages(rng), Solution(nearest_orthonormal(start)), nearest_orthonormal, tol, max_iter
+    )
+
+
+def solve_deflation(
+    data: WhiteData, start: np.ndarray, rng: np.random.Generator, tol: float = 1e-4, max_iter: int = 200
+) -> Solution:
+    """One component after another. The changes are those of the component that took longest."""
+    stages = data.stages(rng)
+    units: list[Solution] = []
+    free = np.eye(len(start))  # orthonormal rows that span what the components so far have left
+
+    def constrain(w: np.ndarray) -> np.ndarray:
+        return nearest_orthonormal(w @ free.T) @ free
+
+    for row in start:
+        units.append(_converge(stages, Solution(constrain(row[None])), constrain, tol, max_iter))
+        free = np.linalg.svd(units[-1].w @ free.T)[2][1:] @ free
+    longest = max((unit.changes for unit in units), key=len)
+    return Solution(np.vstack([unit.w for unit in units]), all(unit.converged for unit in units), longest)

@@ -1,0 +1,114 @@
+// The training engine. Python describes a plan with the fields of anica_ext.training.architecture.Plan.
+#pragma once
+
+#include "bindings/call.h"
+#include "core/kernels.h"
+
+namespace anica {
+
+inline Network read_network(py::handle shape) {
+  if (shape.is_none()) return {};
+  return make_network(shape.attr("groups").cast<int>(), shape.attr("widths").cast<std::vector<int>>(),
+                      named<Activation>(py::str(shape.attr("activation")), {"relu", "squareplus", "tanh"}),
+                      shape.attr("skip").cast<bool>());
+}
+
+constexpr std::pair<const char*, Part TrainPlan::*> kParts[] = {{"encoder", &TrainPlan::encoder},
+                                                                {"decoder", &TrainPlan::decoder},
+                                                                {"curves", &TrainPlan::curves},
+                                                                {"generator", &TrainPlan::generator},
+                                                                {"discriminator", &TrainPlan::discriminator}};
+
+inline TrainPlan read_plan(py::handle description) {
+  const auto text = [&](const char* field) { return description.attr(field).cast<std::string>(); };
+  TrainPlan plan = {};
+  for (const auto& [name, part] : kParts) (plan.*part).net = read_network(description.attr(name));
+  plan.batch = description.attr("batch_size").cast<int>();
+  plan.discriminator_steps = description.attr("discriminator_steps").cast<int>();
+  plan.decodes_raw_code = description.attr("decodes_raw_code").cast<bool>();
+  plan.objective = named<Objective>(text("objective"), {"none", "gan", "wgan-gp", "kl"});
+  plan.reconstruction = named<Reconstruction>(text("reconstruction"), {"l1", "l21", "mse", "log-mse"});
+  plan.optimizer = named<Optimizer>(text("optimizer"), {"rmsprop", "adam"});
+  plan.arrange();
+  return plan;
+}
+
+// Each parameter's (shape, strides, offset) in a state row. Weights are [group][input][output].
+inline py::dict parameter_views(const TrainPlan& plan) {
+  using py::make_tuple;
+  py::dict views;
+  for (const auto& [name, member] : kParts) {
+    const Part& part = plan.*member;
+    const Network& net = part.net;
+    const auto weights = [&](const Layer& layer) {
+      const bool flip = layer.is_input_major;
+      return make_tuple(make_tuple(net.groups, layer.inputs, layer.outputs),
+                        make_tuple(net.group_size, flip ? layer.outputs : 1, flip ? 1 : layer.inputs),
+                        part.offset + layer.weights);
+    };
+    for (int l = 0; l < net.depth; ++l) {
+      const Layer& layer = net.layers[l];
+      views[py::str("{}.weight{}").format(name, l)] = weights(layer);
+      views[py::str("{}.bias{}").format(name, l)] = make_tuple(
+          make_tuple(net.groups, layer.outputs), make_tuple(net.group_size, 1), part.offset + layer.bias);
+    }
+    if (net.has_skip) views[py::str("{}.skip").format(name)] = weights(net.skip);
+  }
+  views["gain"] = make_tuple(make_tuple(plan.components()), make_tuple(1), plan.gain);
+  views["shift"] = make_tuple(make_tuple(plan.components()), make_tuple(1), plan.shift);
+  return views;
+}
+
+inline void train(const TrainPlan& plan, py::handle inputs, py::handle targets, py::handle seeds,
+                  py::handle settings, py::handle state, py::handle losses, py::handle diverged_at,
+                  Index first_step, int steps) {
+  Call::with_type_of(inputs, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(inputs);
+    const Index members = Call::size(seeds, 0), rows = Call::size(inputs, 0);
+    const Index setting_count = sizeof(Settings<T>) / sizeof(zero);
+    const Population<T> population = {members,
+                                      rows,
+                                      call.contiguous<const T>(inputs, "inputs", {rows, plan.inputs()}),
+                                      call.contiguous<const T>(targets, "targets", {rows, plan.targets()}),
+                                      call.contiguous<const std::int64_t>(seeds, "seeds", {members}),
+                                      reinterpret_cast<const Settings<T>*>(call.contiguous<const T>(
+                                          settings, "settings", {members, setting_count})),
+                                      call.contiguous<T>(state, "state", {members, kStateRows, plan.size}),
+                                      call.contiguous<double>(losses, "losses", {members, kLossColumns}),
+                                      call.contiguous<std::int64_t>(diverged_at, "diverged_at", {members})};
+    if (reinterpret_cast<std::uintptr_t>(population.state) % 16)
+      throw py::value_error("state is misaligned.");
+    call.run(TrainKernels<T>::train, plan, population, first_step, steps);
+  });
+}
+
+inline void export_draws(const TrainPlan& plan, Index data_rows, std::int64_t seed, Index step,
+                         py::handle rows, py::handle sources, py::handle noise, py::handle blend) {
+  Call::with_type_of(noise, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(noise);
+    const std::initializer_list<Index> per_sample = {plan.rounds(), plan.batch};
+    const std::initializer_list<Index> per_value = {plan.rounds(), plan.components(), plan.batch};
+    const Draws<T> out = {call.contiguous<std::int64_t>(rows, "rows", per_sample),
+                          call.contiguous<std::int64_t>(sources, "sources", per_value),
+                          call.contiguous<T>(noise, "noise", per_value),
+                          call.contiguous<T>(blend, "blend", per_sample)};
+    call.run(TrainKernels<T>::export_draws, plan, data_rows, seed, step, out);
+  });
+}
+
+inline void bind_training(py::module_& module) {
+#define ANICA_NAME(name) #name,
+  module.attr("SETTINGS") = std::vector<std::string>{ANICA_SETTINGS(ANICA_NAME)};
+#undef ANICA_NAME
+  py::class_<TrainPlan>(module, "Engine", py::module_local())
+      .def(py::init(&read_plan))
+      .def_readonly("size", &TrainPlan::size)
+      .def_property_readonly("rounds", &TrainPlan::rounds)
+      .def("parameter_views", parameter_views)
+      .def("train", train)
+      .def("export_draws", export_draws);
+}
+
+}  // namespace anica

@@ -1,0 +1,103 @@
+// channel_mlp: one small network a channel. Hidden activations never leave the tile; the backward pass
+// computes them again.
+#include "core/chunks.h"
+#include "core/kernels.h"
+#include "core/network.h"
+
+namespace anica {
+namespace {
+
+// Channels in a task: enough to use whole cache lines of the input.
+constexpr int kBlockChannels = 16;
+
+template <class T>
+struct Split {
+  int block_channels;
+  Index blocks;
+  Tile<T> tile;
+  Chunks chunks;
+
+  Split(const Network& net, Strided<const T> x)
+      : block_channels(int(smaller<Index>(x.columns, kBlockChannels))),
+        blocks(divide_up(x.columns, block_channels)),
+        tile(Tile<T>::fitting(net.hidden_rows + 4, x.rows)),
+        chunks(x.rows, tile.live, Index(net.group_size) * block_channels, x.problems * blocks) {
+    checked_size(Index(net.hidden_rows) * tile.stride, "The hidden layers");
+    checked_size(Index(net.group_size) * block_channels, "The networks");
+  }
+};
+
+template <class T, bool IsBackward>
+struct ChannelMlp {
+  Network net;
+  Split<T> split;
+  Strided<const T> x, out_delta;
+  const T* parameters;
+  Strided<T> result;  // the output, or the gradient of x
+  T* partials;        // [problem][chunk][channel][parameter]
+
+  void launch(Launcher& launcher) const {
+    const std::size_t edges = split.tile.bytes((IsBackward ? 2 : 1) * split.block_channels);
+    launcher.run(*this, x.problems * split.blocks * split.chunks.count,
+                 {{split.tile.bytes(net.hidden_rows + 1), edges}});
+  }
+
+  ANICA_INLINE void operator()(Index task, Workspace workspace) const {
+    const Index block = task % split.blocks, chunk = task / split.blocks % split.chunks.count;
+    const Index problem = task / split.blocks / split.chunks.count, channel = block * split.block_channels;
+    const int channels = int(smaller<Index>(split.block_channels, x.columns - channel));
+    const int stride = split.tile.stride;
+    const T* weights = parameters + (problem * x.columns + channel) * net.group_size;
+    T *spare = workspace.region<T>(0), *hidden = spare + stride, *values = workspace.region<T>(1);
+    T *deltas = nullptr, *gradient = nullptr;
+    if (IsBackward) {
+      deltas = values + channels * stride;
+      gradient = partials + ((problem * split.chunks.count + chunk) * x.columns + channel) * net.group_size;
+      fill(gradient, channels * net.group_size, 0);
+    }
+    split.chunks.for_tiles(chunk, split.tile, [&](Tile<T> tile, Index row) ANICA_LAMBDA {
+      tile.load(x, x.at(problem, row, channel), channels, values);
+      if (IsBackward) tile.load(out_delta, out_delta.at(problem, row, channel), channels, deltas);
+      for (int c = 0; c < channels; ++c) {
+        const T* own = weights + c * net.group_size;
+        T* line = values + c * stride;
+        forward(tile, net, own, line, hidden, IsBackward ? nullptr : spare);
+        if constexpr (IsBackward) {
+          backward(tile, net, own, line, hidden, deltas + c * stride, hidden, gradient + c * net.group_size,
+                   spare);
+        }
+        tile.for_packs(1, [&](int, int, int at) ANICA_LAMBDA { Pack<T>::load(spare + at).store(line + at); });
+        team::sync();
+      }
+      tile.store(values, channels, result, result.at(problem, row, channel));
+    });
+  }
+};
+
+}  // namespace
+
+template <class T>
+void ChannelMlpKernels<T>::forward(const Context& context, const Network& net, Strided<const T> x,
+                                   const T* parameters, Strided<T> out) {
+  Launcher launcher(context);
+  ChannelMlp<T, false>{net, {net, x}, x, {}, parameters, out, nullptr}.launch(launcher);
+}
+
+template <class T>
+void ChannelMlpKernels<T>::backward(const Context& context, const Network& net, Strided<const T> x,
+                                    const T* parameters, Strided<const T> out_delta, Strided<T> x_delta,
+                                    T* gradient) {
+  Launcher launcher(context);
+  const Split<T> split(net, x);
+  ChannelMlp<T, true> job = {net, split, x, out_delta, parameters, x_delta, gradient};
+  if (split.chunks.count == 1) return job.launch(launcher);
+  const Partials<T> partials(launcher, x.problems, split.chunks.count, x.columns * net.group_size);
+  job.partials = partials.data;
+  job.launch(launcher);
+  SumPartials<T>{partials, gradient}.launch(launcher, x.problems);
+}
+
+template struct ChannelMlpKernels<float>;
+template struct ChannelMlpKernels<double>;
+
+}  // namespace anica

@@ -1,0 +1,57 @@
+// FastICA's contrast functions G, with their first two derivatives, and the sums that a step takes of them.
+#pragma once
+
+#include "core/chunks.h"
+#include "core/functions.h"
+#include "core/kernels.h"
+
+namespace anica {
+
+template <class T>
+struct ContrastTerms {
+  Pack<T> value, slope, curvature;
+};
+
+template <ContrastKind Kind, class T>
+ANICA_INLINE ContrastTerms<T> contrast_terms(Pack<T> y, T alpha) {
+  using P = Pack<T>;
+  if constexpr (Kind == ContrastKind::kLogCosh) {
+    const P size = magnitude(y), decay = exponential(T(-2) * alpha * size), slope = tanh_from_decay(y, decay);
+    return {size + logarithm(T(0.5) + T(0.5) * decay) * (1 / alpha), slope, alpha - alpha * slope * slope};
+  } else if constexpr (Kind == ContrastKind::kExp) {
+    const P square = y * y, bell = exponential(T(-0.5) * square);
+    return {-bell, y * bell, (T(1) - square) * bell};
+  } else {
+    const P square = y * y;
+    return {T(0.25) * square * square, square * y, T(3) * square};
+  }
+}
+
+// body(Count<kind>), for a kind known only at run time.
+template <class F>
+ANICA_INLINE void with_contrast(ContrastKind kind, F body) {
+  if (kind == ContrastKind::kLogCosh) {
+    body(Count<int(ContrastKind::kLogCosh)>());
+  } else if (kind == ContrastKind::kExp) {
+    body(Count<int(ContrastKind::kExp)>());
+  } else {
+    body(Count<int(ContrastKind::kCube)>());
+  }
+}
+
+// An offset in two parts, which loses nothing to float32 when it dwarfs the signal.
+template <class T>
+struct Standardiser {
+  T high, low, scale;
+
+  Standardiser() = default;
+  ANICA_INLINE Standardiser(double offset, double scale)
+      : high(T(offset)), low(T((offset - double(high)) * scale)), scale(T(scale)) {}
+
+  template <class X>
+  ANICA_INLINE X operator()(X x) const {
+    return (x - high) * scale - low;
+  }
+};
+
+}  // namespace anica

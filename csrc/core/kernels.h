@@ -1,0 +1,76 @@
+// What a back end offers to the bindings, for T = float and double. Arguments have been checked, no size is
+// zero, and plain pointers are to contiguous device memory.
+#pragma once
+
+#include "core/context.h"
+#include "core/network_shape.h"
+#include "core/train_plan.h"
+
+namespace anica {
+
+template <class T>
+struct ResampleKernels {
+  // out[p][i][c] = z[p][j][c], for a random j that follows from the seed.
+  static void forward(const Context&, Strided<const T> z, const std::int64_t* seed, bool replacement, T* out);
+  // Adds to `z_delta`, which the caller has zeroed.
+  static void backward(const Context&, Strided<const T> out_delta, const std::int64_t* seed, bool replacement,
+                       T* z_delta);
+};
+
+// `net` is one channel's network; `parameters` and `gradient` are [problem][channel][net.group_size].
+template <class T>
+struct ChannelMlpKernels {
+  static void forward(const Context&, const Network& net, Strided<const T> x, const T* parameters,
+                      Strided<T> out);
+  static void backward(const Context&, const Network& net, Strided<const T> x, const T* parameters,
+                       Strided<const T> out_delta, Strided<T> x_delta, T* gradient);
+};
+
+enum class ContrastKind { kLogCosh, kExp, kCube };
+
+struct Contrast {
+  ContrastKind kind;
+  double alpha;
+};
+
+// Sums over rows: slope x channel as [component][channel], then curvature and value as [component][2].
+struct StepSums {
+  int components, channels;
+
+  ANICA_SHARED int curvature(int component) const { return components * channels + 2 * component; }
+  ANICA_SHARED int value(int component) const { return curvature(component) + 1; }
+  ANICA_SHARED int size() const { return components * (channels + 2); }
+};
+
+// Rows of x are read as (x - offset) * scale, then multiplied by `weights`.
+template <class T>
+struct Projection {
+  Strided<const T> x;
+  const double* standardisation;  // [2][channel]: offset and scale; null to take x as it is
+  const T* weights;               // [problem][component][channel]
+  int components;
+};
+
+template <class T>
+struct LinearKernels {
+  // out[problem] is [channel + 1][channel]: the sums of products of the rows less the first row (only the
+  // lower triangle is valid), then their plain sums.
+  static void moments(const Context&, Strided<const T> x, double* out);
+  static void project(const Context&, Projection<T> projection, Strided<T> out);
+  // out[problem] holds the StepSums over all rows. Leaving out the values saves a logarithm.
+  static void contrast_sums(const Context&, Projection<T> projection, Contrast contrast, bool with_values,
+                            double* out);
+  // `gaussian_mean` is the contrast's mean under a standard normal.
+  static void fastica_step(const Context&, Projection<T> projection, Contrast contrast, double gaussian_mean,
+                           T* update, T* negentropy);
+};
+
+template <class T>
+struct TrainKernels {
+  static void train(const Context&, const TrainPlan& plan, Population<T> population, Index first_step,
+                    int steps);
+  static void export_draws(const Context&, const TrainPlan& plan, Index data_rows, std::int64_t seed,
+                           Index step, Draws<T> out);
+};
+
+}  // namespace anica

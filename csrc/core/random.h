@@ -1,0 +1,89 @@
+// Counter-based random numbers: a draw depends on its key and position alone, never on the device, the
+// thread or the draws before it.
+#pragma once
+
+#include "core/common.h"
+#include "team.h"
+
+namespace anica {
+
+class Random {
+ public:
+  ANICA_INLINE explicit Random(std::uint64_t seed) : key_(scramble(seed)) {}
+
+  // An independent generator for each label.
+  ANICA_INLINE Random split(std::uint64_t label) const { return Random(bits(label)); }
+
+  // The SplitMix64 sequence, read at any position.
+  ANICA_INLINE std::uint64_t bits(std::uint64_t position) const {
+    return scramble(key_ + (position + 1) * 0x9E3779B97F4A7C15ull);
+  }
+
+  ANICA_INLINE Index below(Index position, Index limit) const {
+    return Index(multiply_high(bits(position), limit));
+  }
+
+  // Strictly between 0 and 1, and the same number in either precision.
+  ANICA_INLINE float uniform(Index position) const {
+    return (float(int(bits(position) >> 41)) + 0.5f) * 0x1p-23f;
+  }
+
+ private:
+  static ANICA_INLINE std::uint64_t scramble(std::uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ull;
+    x = (x ^ (x >> 27)) * 0x94D049BB133111EBull;
+    return x ^ (x >> 31);
+  }
+
+  std::uint64_t key_;
+};
+
+// Random permutations of 0..size-1 that can be read at any position: a Feistel network on a grid just large
+// enough for the size. Results that land past the end go through it again.
+class Shuffle {
+ public:
+  explicit Shuffle(Index size) : size_(size), low_bits_(1) {
+    while ((Index(1) << (2 * low_bits_)) < size) ++low_bits_;
+    high_size_ = std::uint32_t(larger<Index>(2, divide_up(size, Index(1) << low_bits_)));
+  }
+
+  // Small grids need more rounds before all orders are equally likely.
+  ANICA_INLINE bool is_small() const { return size_ < 1024; }
+  static constexpr int kSmallRounds = 12, kLargeRounds = 3;
+
+  // Free of branches, so that a loop over positions vectorises. `settle` finishes the job.
+  template <int Rounds>
+  ANICA_INLINE Index mix(std::uint64_t key, Index position) const {
+    const std::uint32_t low_mask = (std::uint32_t(1) << low_bits_) - 1;
+    std::uint32_t low = std::uint32_t(position) & low_mask, high = std::uint32_t(position >> low_bits_);
+    std::uint32_t low_key = std::uint32_t(key), high_key = std::uint32_t(key >> 32);
+    ANICA_UNROLL
+    for (int round = 0; round < Rounds; ++round) {
+      low = (low + hash(high ^ low_key)) & low_mask;
+      high += std::uint32_t((std::uint64_t(hash(low ^ high_key)) * high_size_) >> 32);
+      high = smaller(high, high - high_size_);
+      low_key += high_key | 1;
+      high_key += low_key;
+    }
+    return Index(high) << low_bits_ | low;
+  }
+
+  template <int Rounds>
+  ANICA_INLINE Index settle(std::uint64_t key, Index mixed) const {
+    while (mixed >= size_) mixed = mix<Rounds>(key, mixed);
+    return mixed;
+  }
+
+ private:
+  static ANICA_INLINE std::uint32_t hash(std::uint32_t x) {
+    x = (x ^ (x >> 16)) * 0x85EBCA6Bu;
+    x = (x ^ (x >> 13)) * 0xC2B2AE35u;
+    return x ^ (x >> 16);
+  }
+
+  Index size_;
+  int low_bits_;
+  std::uint32_t high_size_;
+};
+
+}  // namespace anica

@@ -1,0 +1,116 @@
+// What a population's members have in common, and what each has for itself.
+#pragma once
+
+#include "core/network_shape.h"
+
+namespace anica {
+
+enum class Objective { kNone, kGan, kWassersteinGp, kKl };
+enum class Reconstruction { kL1, kL21, kMse, kLogMse };
+enum class Optimizer { kRmsProp, kAdam };
+
+// A network and where its parameters start.
+struct Part {
+  Network net;
+  int offset = 0;
+};
+
+struct TrainPlan {
+  // Sections of the parameter vector start at multiples of this, so that whole packs cover them.
+  static constexpr int kAlignment = 16;
+
+  // channels -> encoder -> code -> decoder -> curves -> channels. Curves (one network a channel), the
+  // generator and the discriminator are optional.
+  Part encoder, decoder, curves, generator, discriminator;
+  int gain, shift;  // offsets of the decoder's rescaling of the normalised code
+  int model_size;   // parameters before the discriminator's
+  int size;
+
+  int batch, discriminator_steps;
+  bool decodes_raw_code;
+  Objective objective;
+  Reconstruction reconstruction;
+  Optimizer optimizer;
+
+  ANICA_SHARED int inputs() const { return encoder.net.inputs(); }
+  ANICA_SHARED int components() const { return encoder.net.outputs(); }
+  ANICA_SHARED int targets() const { return decoder.net.outputs(); }
+  // Batches drawn in a step.
+  ANICA_SHARED int rounds() const { return 1 + (objective == Objective::kNone ? 0 : discriminator_steps); }
+
+  // Checks that the parts fit together and lays out their parameters.
+  void arrange() {
+    const auto require = [](bool holds, const char* rule) {
+      if (!holds) throw std::invalid_argument(rule);
+    };
+    const auto maps = [](const Network& net, int inputs, int outputs) {
+      return net && net.inputs() == inputs && net.outputs() == outputs;
+    };
+    require(batch >= 2 && batch <= kMaxElements / 2, "A batch needs at least 2 samples, and at most 2^29.");
+    require(discriminator_steps >= 0 && discriminator_steps < 1 << 16,
+            "Discriminator steps must be 0 to 65535.");
+    require(encoder.net && decoder.net && decoder.net.inputs() == components(),
+            "The decoder must take the code.");
+    require(!curves.net || maps(curves.net, targets(), targets()), "There must be one curve a channel.");
+    require(!generator.net || maps(generator.net, components(), components()),
+            "The generator must give a code.");
+    const Network& judge = discriminator.net;
+    require(objective == Objective::kNone
+                ? !judge && !generator.net
+                : maps(judge, components(), 1) && judge.activation == Activation::kRelu && !judge.has_skip,
+            "An adversarial objective, and nothing else, takes a plain ReLU discriminator of the code.");
+    size = 0;
+    const auto reserve = [&](int count) {
+      const int start = size;
+      size = checked_size(size + round_up(count, kAlignment), "A model");
+      return start;
+    };
+    for (Part* part : {&encoder, &decoder, &curves, &generator}) part->offset = reserve(part->net.size());
+    gain = reserve(components());
+    shift = reserve(components());
+    model_size = size;
+    discriminator.offset = reserve(judge.size());
+  }
+};
+
+// The values that may differ between members. anica_ext/training/recipe.py documents them.
+#define ANICA_SETTINGS(X)                                                                  \
+  X(learning_rate)                                                                         \
+  X(discriminator_rate) X(decay_steps) X(momentum) X(square_decay) X(epsilon) X(averaging) \
+      X(adversarial_weight) X(reconstruction_weight) X(penalty_weight) X(whiteness_weight) X(variance_floor)
+
+template <class T>
+struct Settings {
+#define ANICA_FIELD(name) T name;
+  ANICA_SETTINGS(ANICA_FIELD)
+#undef ANICA_FIELD
+};
+
+// The rows of a member's state.
+enum StateRow { kWeights, kMomentum, kMeanSquare, kAverage, kStateRows };
+
+// Losses summed over steps, until the caller clears them.
+enum LossColumn { kReconstructionLoss, kDiscriminatorLoss, kLossColumns };
+
+template <class T>
+struct Population {
+  Index members;
+  Index data_rows;
+  const T *inputs, *targets;    // [row][plan.inputs()] and [row][plan.targets()]; they may be the same
+  const std::int64_t* seeds;    // [member]
+  const Settings<T>* settings;  // [member]
+  T* state;                     // [member][StateRow][plan.size]
+  double* losses;               // [member][LossColumn]
+  std::int64_t* diverged_at;    // [member]: the step at which a loss stopped being finite, or -1
+};
+
+// One step's random numbers, for each of its rounds.
+template <class T>
+struct Draws {
+  std::int64_t* rows;     // [round][sample]
+  std::int64_t* sources;  // [round][component][sample]
+  T* noise;               // [round][component][sample]
+  T* blend;               // [round][sample]
+};
+
+}  // namespace anica

@@ -1,0 +1,276 @@
+// One member's training step: an update of the model, then several of the discriminator.
+// anica_ext/training/twin.py is the same step in plain PyTorch.
+#pragma once
+
+#include "core/losses.h"
+#include "core/network.h"
+#include "core/normalisation.h"
+#include "core/optimizer.h"
+#include "core/round_draws.h"
+
+namespace anica {
+
+// Where each of a step's tiles starts in the activation region.
+template <class T>
+struct TrainTiles {
+  Tile<T> tile;
+  int input, target, encoder_hidden;
+  int code, code_delta;          // the encoder's output
+  int joint, joint_delta;        // the normalised code
+  int marginal, marginal_delta;  // its resampled or generated counterpart
+  int noise, generator_hidden;
+  int scores, spare;
+  int smooth_deltas;  // hidden gradients of whichever network cannot overwrite its activations
+  int joint_scales, marginal_scales, moments;
+  // The discriminator's tiles and the decoder's are never in use together, and share their memory.
+  int judge_hidden, judge_deltas;
+  int rescaled, decoder_hidden, decoded, curves_hidden, output, decoded_delta;
+  int size = 0;
+
+  TrainTiles(const TrainPlan& plan, bool has_own_target) : tile(Tile<T>::of(plan.batch)) {
+    const auto numbers = [&](Index count) {
+      const int start = size;
+      size = checked_size(size + round_up(count, TrainPlan::kAlignment), "A batch's activations");
+      return start;
+    };
+    const auto rows = [&](Index count) { return numbers(count * tile.stride); };
+    const int components = plan.components(), judge_rows = plan.discriminator.net.hidden_rows;
+    input = rows(plan.inputs());
+    target = has_own_target ? rows(plan.targets()) : input;
+    encoder_hidden = rows(plan.encoder.net.hidden_rows);
+    for (int* start : {&code, &code_delta, &joint, &joint_delta, &marginal, &marginal_delta}) {
+      *start = rows(components);
+    }
+    noise = rows(plan.generator.net ? components : 0);
+    generator_hidden = rows(plan.generator.net.hidden_rows);
+    scores = rows(1);
+    spare = rows(1);
+    int smooth_rows = 0;
+    for (const Part* part : {&plan.encoder, &plan.decoder, &plan.curves, &plan.generator}) {
+      if (part->net.activation != Activation::kRelu) smooth_rows = larger(smooth_rows, part->net.hidden_rows);
+    }
+    smooth_deltas = rows(smooth_rows);
+    joint_scales = numbers(components);
+    marginal_scales = numbers(components);
+    moments = numbers(Index(components) * components);
+
+    const int shared_start = size;
+    judge_hidden = rows(judge_rows);
+    judge_deltas = rows(plan.objective == Objective::kWassersteinGp ? judge_rows : 0);
+    const int judge_end = size;
+    size = shared_start;
+    rescaled = rows(plan.decodes_raw_code ? 0 : components);
+    decoder_hidden = rows(plan.decoder.net.hidden_rows);
+    decoded = rows(plan.targets());
+    curves_hidden = rows(plan.curves.net.hidden_rows);
+    output = plan.curves.net ? rows(plan.targets()) : decoded;
+    decoded_delta = plan.curves.net ? rows(plan.targets()) : decoded;
+    size = larger(size, judge_end);
+  }
+};
+
+template <class T>
+struct Trainer {
+  using P = Pack<T>;
+
+  const TrainPlan& plan;
+  const TrainTiles<T>& tiles;
+  const Population<T>& population;
+  const Settings<T>& settings;
+  T *activations, *weights, *gradient;  // the team's workspace
+  T* state;                             // the member's
+
+  ANICA_INLINE T* at(int start) const { return activations + start; }
+
+  ANICA_INLINE void run(const Part& part, int input, int hidden, int output) const {
+    forward(tiles.tile, part.net, weights + part.offset, at(input), at(hidden), at(output));
+  }
+
+  ANICA_INLINE void run_backward(const Part& part, int input, int hidden, int output_delta, T* input_delta,
+                                 bool learns = true) const {
+    T* deltas = at(part.net.activation == Activation::kRelu ? hidden : tiles.smooth_deltas);
+    backward(tiles.tile, part.net, weights + part.offset, at(input), at(hidden), at(output_delta), deltas,
+             learns ? gradient + part.offset : nullptr, input_delta);
+  }
+
+  ANICA_INLINE void gather(RoundDraws draws, const T* data, int width, T* to) const {
+    const Index stride = tiles.tile.stride, data_rows = population.data_rows;
+    team::for_each(plan.batch, [&](int i) ANICA_LAMBDA {
+      const T* row = data + draws.row(i, data_rows) * width;
+      for (int c = 0; c < width; ++c) to[c * stride + i] = row[c];
+    });
+  }
+
+  ANICA_INLINE void encode(RoundDraws draws, bool needs_target) const {
+    gather(draws, population.inputs, plan.inputs(), at(tiles.input));
+    if (needs_target && tiles.target != tiles.input) {
+      gather(draws, population.targets, plan.targets(), at(tiles.target));
+    }
+    team::sync();
+    run(plan.encoder, tiles.input, tiles.encoder_hidden, tiles.code);
+    if (!uses_joint()) return;
+    normalise(tiles.tile, plan.components(), settings.variance_floor, at(tiles.code), at(tiles.joint),
+              at(tiles.joint_scales));
+  }
+
+  ANICA_INLINE bool uses_joint() const {
+    return plan.objective != Objective::kNone || !plan.decodes_raw_code;
+  }
+
+  ANICA_INLINE void draw_marginals(RoundDraws draws) const {
+    const Tile<T> tile = tiles.tile;
+    T *joint = at(tiles.joint), *marginal = at(tiles.marginal);
+    if (plan.generator.net) {
+      draws.fill_noise(tile, plan.components(), at(tiles.noise), marginal);
+      run(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal);
+      normalise(tile, plan.components(), settings.variance_floor, marginal, marginal,
+                at(tiles.marginal_scales));
+      return;
+    }
+    team::for_each(plan.components(), tile.live, [&](int c, int i) ANICA_LAMBDA {
+      marginal[c * tile.stride + i] = joint[c * tile.stride + draws.source(c, i, tile.live)];
+    });
+    team::sync();
+  }
+
+  ANICA_INLINE void marginals_backward(RoundDraws draws) const {
+    const Tile<T> tile = tiles.tile;
+    T *joint_delta = at(tiles.joint_delta), *marginal_delta = at(tiles.marginal_delta);
+    if (plan.generator.net) {
+      normalise_backward(tile, plan.components(), at(tiles.marginal), at(tiles.marginal_scales),
+                         marginal_delta);
+      run_backward(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal_delta, nullptr);
+      return;
+    }
+    // One thread a component keeps the order of the sums fixed.
+    team::for_each(plan.components(), [&](int c) ANICA_LAMBDA {
+      for (int i = 0; i < tile.live; ++i) {
+        joint_delta[c * tile.stride + draws.source(c, i, tile.live)] += marginal_delta[c * tile.stride + i];
+      }
+    });
+    team::sync();
+  }
+
+  // The discriminator's loss. Its gradient goes to the samples, for the model to increase it, or else to the
+  // discriminator's weights. One side at a time keeps the hidden tile half as large.
+  ANICA_INLINE T judge(bool for_model) const {
+    const bool is_kl = for_model && plan.objective == Objective::kKl;
+    const bool is_linear = is_kl || plan.objective == Objective::kWassersteinGp;
+    T loss = 0;
+    for (int side = 0; side < (is_kl ? 1 : 2); ++side) {
+      const int samples = side ? tiles.marginal : tiles.joint;
+      T* delta = for_model ? at(side ? tiles.marginal_delta : tiles.joint_delta) : nullptr;
+      run(plan.discriminator, samples, tiles.judge_hidden, tiles.scores);
+      loss += judging_loss(tiles.tile, is_linear, T(side ? -1 : 1),
+                           for_model ? -settings.adversarial_weight : 1, at(tiles.scores), at(tiles.spare));
+      run_backward(plan.discriminator, samples, tiles.judge_hidden, tiles.scores, delta, !for_model);
+    }
+    return loss;
+  }
+
+  // WGAN-GP's penalty, at points between the joint and the marginal samples.
+  ANICA_INLINE void penalise_slope(RoundDraws draws) const {
+    const Tile<T> tile = tiles.tile;
+    const Network& net = plan.discriminator.net;
+    const T *judge_weights = weights + plan.discriminator.offset, *joint = at(tiles.joint);
+    T *points = at(tiles.marginal), *slopes = at(tiles.marginal_delta), *blend = at(tiles.spare);
+    T *ones = at(tiles.scores), *hidden = at(tiles.judge_hidden), *deltas = at(tiles.judge_deltas);
+    team::for_each(tile.columns, [&](int i) { blend[i] = draws.blend(i), ones[i] = i < tile.live; });
+    team::sync();
+    tile.for_packs(plan.components(), [&](int, int c, int i) ANICA_LAMBDA {
+      const P start = P::load(points + i);
+      (start + P::load(blend + c) * (P::load(joint + i) - start)).store(points + i);
+    });
+    team::sync();
+    forward(tile, net, judge_weights, points, hidden, nullptr);
+    backward(tile, net, judge_weights, points, hidden, ones, deltas, nullptr, slopes);
+    slope_penalty(tile, plan.components(), settings.penalty_weight, slopes);
+    backward_of_backward(tile, net, judge_weights, slopes, hidden, ones, deltas,
+                         gradient + plan.discriminator.offset);
+  }
+
+  // Leaves the gradient of the decoder's input in `code_delta`.
+  ANICA_INLINE T reconstruct() const {
+    const Tile<T> tile = tiles.tile;
+    const int input = plan.decodes_raw_code ? tiles.code : tiles.rescaled;
+    if (!plan.decodes_raw_code) {
+      tile.for_packs(plan.components(), [&](int r, int, int i) ANICA_LAMBDA {
+        (P::load(at(tiles.joint) + i) * weights[plan.gain + r] + weights[plan.shift + r])
+            .store(at(input) + i);
+      });
+      team::sync();
+    }
+    run(plan.decoder, input, tiles.decoder_hidden, tiles.decoded);
+    if (plan.curves.net) run(plan.curves, tiles.decoded, tiles.curves_hidden, tiles.output);
+    const T loss =
+        reconstruction_loss(tile, plan.reconstruction, plan.targets(), settings.reconstruction_weight,
+                            at(tiles.target), at(tiles.output), at(tiles.spare));
+    if (plan.curves.net) {
+      run_backward(plan.curves, tiles.decoded, tiles.curves_hidden, tiles.output, at(tiles.decoded_delta));
+    }
+    run_backward(plan.decoder, input, tiles.decoder_hidden, tiles.decoded_delta, at(tiles.code_delta));
+    return loss;
+  }
+
+  // Joins the decoder's gradient and the discriminator's into that of the raw code, in `code_delta`.
+  ANICA_INLINE void join_gradients() const {
+    const Tile<T> tile = tiles.tile;
+    const int components = plan.components();
+    const bool is_raw = plan.decodes_raw_code, is_judged = plan.objective != Objective::kNone;
+    T *code_delta = at(tiles.code_delta), *joint_delta = at(tiles.joint_delta);
+    if (!is_raw) {
+      add_outer(tile, code_delta, at(tiles.joint), Totals<T>{gradient + plan.gain, components, 1, 1, 1});
+      add_row_sums(tile, code_delta, Totals<T>{gradient + plan.shift, 1, 1, components, 0});
+      tile.for_packs(components, [&](int r, int, int i) ANICA_LAMBDA {
+        const P judged = is_judged ? P::load(joint_delta + i) : P(T(0));
+        (judged + P::load(code_delta + i) * weights[plan.gain + r]).store(joint_delta + i);
+      });
+      team::sync();
+    }
+    normalise_backward(tile, components, at(tiles.joint), at(tiles.joint_scales), joint_delta);
+    tile.for_packs(components, [&](int, int, int i) ANICA_LAMBDA {
+      (P::load(joint_delta + i) + (is_raw ? P::load(code_delta + i) : P(T(0)))).store(code_delta + i);
+    });
+    team::sync();
+  }
+
+  ANICA_INLINE T model_backward(RoundDraws draws) const {
+    if (plan.objective == Objective::kGan || plan.objective == Objective::kWassersteinGp) {
+      marginals_backward(draws);
+    }
+    const T loss = reconstruct();
+    if (uses_joint()) join_gradients();
+    if (settings.whiteness_weight > 0) {
+      add_whiteness_gradient(tiles.tile, plan.components(), settings.whiteness_weight, at(tiles.code),
+                             at(tiles.moments), at(tiles.code_delta));
+    }
+    run_backward(plan.encoder, tiles.input, tiles.encoder_hidden, tiles.code_delta, nullptr);
+    return loss;
+  }
+
+  // Round 0 updates the model and returns its reconstruction loss. A later round updates the discriminator
+  // and returns that one's loss.
+  ANICA_INLINE T run_round(std::int64_t seed, Index step, int round) const {
+    const RoundDraws draws(seed, step, round);
+    const bool for_model = round == 0;
+    encode(draws, for_model);
+    T loss = 0;
+    if (plan.objective != Objective::kNone) {
+      draw_marginals(draws);
+      loss = judge(for_model);
+    }
+    if (for_model) {
+      loss = model_backward(draws);
+    } else if (plan.objective == Objective::kWassersteinGp) {
+      penalise_slope(draws);
+    }
+    const int first = for_model ? 0 : plan.model_size, end = for_model ? plan.model_size : plan.size;
+    const T rate =
+        (for_model ? settings.learning_rate : settings.discriminator_rate) * decayed(settings, step);
+    descend(plan.optimizer, &settings, rate, for_model ? step + 1 : step * plan.discriminator_steps + round,
+            end - first, weights + first, gradient + first, state + first, plan.size);
+    return loss;
+  }
+};
+
+}  // namespace anica
