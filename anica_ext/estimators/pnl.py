@@ -31,7 +31,7 @@ class PostNonlinearICA(Separator):
     n_components : how many sources to return. None returns one a channel, less the directions that hold
         nothing or only noise.
     n_splines : the most spline coefficients that a curve may have.
-    penalty : the weight of a curve's roughness.
+    penalty : the weight of a curve's roughness in the search. The refinement picks a multiple of it.
     n_restarts : the most starts to try. The search ends sooner when three agree.
     max_samples : the fit sees at most this many rows, drawn from the whole input.
     random_state, device : as for every estimator. The fit runs on the CPU, the transforms on `device`.
@@ -75,7 +75,7 @@ class PostNonlinearICA(Separator):
         self.device = device
 
     def curves(self, n_points: int = 200) -> tuple[np.ndarray, np.ndarray]:
-        """Values over each channel's observed range, and their linearised values, both (n_points, n_channels)."""
+        """Values over each channel's observed range and their linearised values, (n_points, n_channels)."""
         check_is_fitted(self, "n_components_")
         observed = np.linspace(*self.observed_range_, n_points)
         return observed, _linearised(self.curves_, observed)
@@ -102,8 +102,10 @@ class PostNonlinearICA(Separator):
                 self.curves_[channel] = curve
             linearised = _linearised(self.curves_, sample)
             for copy, original in originals.items():
-                self.curves_[copy] = curve_of_copy(sample[:, copy], linearised[:, original])
-            self._set_matrices(_linearised(self.curves_, sample), distinct, solution.unmixing)
+                sign = np.sign(np.cov(sample[:, copy], sample[:, original])[0, 1])
+                linearised[:, copy] = sign * linearised[:, original]
+                self.curves_[copy] = curve_of_copy(sample[:, copy], linearised[:, copy])
+            self._set_matrices(linearised, distinct, solution.unmixing)
         self.n_components_ = self._components_within(len(self.components_), n_channels)
         self.observed_range_ = np.array([sample.min(axis=0), sample.max(axis=0)])
         self.linear_ = not solution.log_slopes.any()

@@ -140,7 +140,8 @@ ANICA_CLONED inline Estimate marginal_entropy(double* signal, double* gradient, 
     level += gradient[i] * share;
     slope += gradient[i] * signal[i] * share;
   }
-  for (int64_t i = 0; i < n; ++i) gradient[i] = (gradient[i] - level + (1 - slope) * signal[i]) * (gain * share);
+  for (int64_t i = 0; i < n; ++i)
+    gradient[i] = (gradient[i] - level + (1 - slope) * signal[i]) * (gain * share);
   return estimate;
 }
 

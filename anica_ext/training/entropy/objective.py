@@ -34,7 +34,7 @@ class Solution:
 
 
 class LinearObjective:
-    """The outputs' summed entropies less log |det unmixing|, on centred `channels` (n_samples, n_channels)."""
+    """The outputs' entropies less log |det unmixing|, on centred `channels` (n_samples, n_channels)."""
 
     def __init__(self, channels: np.ndarray) -> None:
         self.data = np.ascontiguousarray(channels.T)

@@ -17,6 +17,7 @@ LINEAR_STARTS = 2
 # Curves must beat straight lines by this many nats, and by this much more a channel over the sample count.
 CURVE_GAIN = 0.01
 CURVE_GAIN_PER_CHANNEL = 8
+CLEAR_GAIN = 0.2
 # Principal directions under a gap of this ratio may hold no source. Deviations under RESOLUTION are within
 # the error of the splines.
 GAP = 3.0
@@ -105,10 +106,14 @@ class _Fit:
             return linear
         curved = solve_curved(self.basis, self.gaussian.log_slopes, linear, self.rng, self.n_starts)
         needed = CURVE_GAIN + CURVE_GAIN_PER_CHANNEL * self.n_channels / len(self.straight.channels)
-        if curved.loss > linear.loss - needed:
+        gain = linear.loss - curved.loss
+        if gain < needed:
             return linear
-        left = dependence(self._outputs(curved))
-        return linear if left > SUSPECT and dependence(self._outputs(linear)) < CLEANER * left else curved
+        # A small gain may be the kernel's bias, so it must also show as less dependence.
+        left, linear_left = dependence(self._outputs(curved)), dependence(self._outputs(linear))
+        if gain < CLEAR_GAIN and linear_left < left + DEPENDENCE_MARGIN:
+            return linear
+        return linear if left > SUSPECT and linear_left < CLEANER * left else curved
 
     def _flatter(self, count: int) -> "_Principal":
         """The curved channels if they lie clearly closer to `count` dimensions than the straight ones."""

@@ -49,11 +49,11 @@ def distinct_channels(x: np.ndarray) -> tuple[list[int], dict[int, int]]:
 
 
 def curve_of_copy(observed: np.ndarray, linearised: np.ndarray) -> np.ndarray:
-    """The rising curve from a monotone copy of a channel to plus or minus that channel's `linearised` values."""
-    nodes, groups, counts = np.unique(observed, return_inverse=True, return_counts=True)
-    values = np.bincount(groups, linearised) / counts
-    values *= np.sign(values[-1] - values[0])
-    # Spaced by rank and by value, to follow both the bulk and the tails.
-    by_value = values.searchsorted(np.linspace(values[0], values[-1], N_CELLS))
-    kept = np.union1d(np.linspace(0, len(nodes) - 1, N_CELLS).astype(int), by_value)
-    return np.array([nodes, values])[:, kept[np.unique(values[kept], return_index=True)[1]]]
+    """The curve through a copy's `observed` values and `linearised` ones, which must rise together."""
+    pairs = np.sort([observed, linearised])
+    # Nodes are spaced by rank and by value, to follow both the bulk and the tails.
+    by_value = pairs[1].searchsorted(np.linspace(*pairs[1, [0, -1]], N_CELLS))
+    curve = pairs[:, np.union1d(np.linspace(0, len(observed) - 1, N_CELLS).astype(int), by_value)]
+    # A clipped or quantised copy has flat stretches, which need the slightest rise to be invertible.
+    curve[0] += np.linspace(0, 1e-9 * np.ptp(observed), curve.shape[1])
+    return curve[:, (np.diff(curve, prepend=-np.inf) > 0).all(axis=0)]

@@ -19,14 +19,13 @@ SEARCH_SAMPLES = 4096
 SEARCH_BANDWIDTH = 0.3
 SEARCH_ROUNDS = 3
 SEARCH_TOLERANCE = 2e-4
-BANDWIDTH = 0.2
+BANDWIDTH = 0.12
 TOLERANCE = 2e-5
 REFINE_ROUNDS = 12
-# The search holds the curves back, so that they settle near lines where the data leave them free. The
-# refinement lets go, because an ill-conditioned matrix magnifies any bias in them.
+# The search holds the curves back, so that they settle near lines where the data leave them free.
 SEARCH_PULL = 0.01
-REFINE_PENALTY = 0.2
-PAIR_PENALTY = 20
+PENALTY_FACTORS = (0.2, 2, 20, 200)
+MISFIT_ALLOWED = 0.012  # nats
 # Curves that close the gap between the levels of a discrete source lower the loss without limit, and leave
 # dependent outputs. So a best loss with this much dependence yields to a solution with this share of it.
 SUSPECT = 0.25
@@ -74,10 +73,24 @@ def solve_curved(
     in_turn = chain.from_iterable(zip_longest(starts_from(gaussian), starts_from(stiff), straight))
     objective = CurvedObjective(basis.reweighted(1, SEARCH_PULL), SEARCH_SAMPLES)
     best = _best_start(objective, islice(filter(None, in_turn), n_starts))
-    if basis.shape[0] == 2:
-        # Two channels pin each other's curves down only weakly, so the kernel's bias would bend them.
-        return _refined(CurvedObjective(basis.reweighted(PAIR_PENALTY, SEARCH_PULL)), best, BANDWIDTH / 2)
-    return _refined(CurvedObjective(basis.reweighted(REFINE_PENALTY)), best)
+    return _smoothest(basis, best)
+
+
+def _smoothest(basis: CurveBasis, solution: Solution) -> Solution:
+    """The solution refined under the heaviest penalty at which the curves still fit about as well.
+
+    Stiff curves resist chance. A cusp, or a nearly singular matrix that magnifies bias, needs supple ones.
+    """
+    # Two channels pin each other's curves down only weakly, so they may be held harder.
+    factors = PENALTY_FACTORS if basis.shape[0] == 2 else PENALTY_FACTORS[:-1]
+    least_misfit = np.inf
+    for weighted in map(basis.reweighted, factors):
+        stiffer = _refined(CurvedObjective(weighted), solution)
+        misfit = stiffer.loss - 0.5 * np.vdot(stiffer.log_slopes @ weighted.roughness, stiffer.log_slopes)
+        if misfit > least_misfit + MISFIT_ALLOWED:
+            break
+        solution, least_misfit = stiffer, min(misfit, least_misfit)
+    return solution
 
 
 def _unmixings(channels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -133,6 +146,6 @@ def _untangling(outputs: np.ndarray) -> np.ndarray | None:
     return turn if turned else None
 
 
-def _refined(objective: LinearObjective, solution: Solution, bandwidth: float = BANDWIDTH) -> Solution:
-    bandwidth *= min(1, SEARCH_SAMPLES / objective.data.shape[1]) ** 0.2
+def _refined(objective: LinearObjective, solution: Solution) -> Solution:
+    bandwidth = BANDWIDTH * min(1, SEARCH_SAMPLES / objective.data.shape[1]) ** 0.2
     return objective.minimise(solution, bandwidth, REFINE_ROUNDS, TOLERANCE)

@@ -1,0 +1,202 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from anica_ext import FastICA, PostNonlinearICA, problems
+from anica_ext.estimators.base import RankWarning
+from anica_ext.metrics import max_correlation
+
+MIXING = np.array([[0.9, 0.5, -0.3], [0.4, -0.8, 0.4], [-0.5, 0.3, 0.9]])
+
+
+def three_sources(n_samples=4000):
+    rng = np.random.default_rng(0)
+    tone = np.sin(0.1 * np.arange(n_samples))
+    return np.column_stack([rng.uniform(-1, 1, n_samples), rng.laplace(0, 0.5, n_samples), tone])
+
+
+def score(sources, x, **parameters):
+    return max_correlation(sources, PostNonlinearICA(random_state=0, **parameters).fit_transform(x))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    sources = three_sources()
+    x = np.tanh(sources @ MIXING.T)
+    return PostNonlinearICA(random_state=0).fit(x), sources, x
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks([PostNonlinearICA(n_restarts=2)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def synthetic_scores(seeds):
+    return [score(case.sources, case.mixture) for case in (problems.synthetic("pnl", seed) for seed in seeds)]
+
+
+def speech_scores(speakers, seeds):
+    pairs = (speakers[16_000:48_000, [seed % 8, (seed + 3) % 8]] for seed in seeds)
+    cases = (problems.audio("pnl", pair, seed) for pair, seed in zip(pairs, seeds, strict=True))
+    return [score(case.sources, case.mixture) for case in cases]
+
+
+def test_the_authors_mixing():
+    assert synthetic_scores([problems.AUTHORS_SEED])[0] > 0.9995
+
+
+def test_real_speech(speakers):
+    assert min(speech_scores(speakers, range(2))) > 0.99
+
+
+@pytest.mark.slow
+def test_synthetic_targets():
+    scores = synthetic_scores(range(2000, 2030))
+    assert np.median(scores) >= 0.9995
+    assert min(scores) >= 0.99
+
+
+@pytest.mark.slow
+def test_speech_targets(speakers):
+    scores = speech_scores(speakers, range(2000, 2030))
+    assert np.median(scores) >= 0.999
+    assert min(scores) >= 0.98
+
+
+def test_a_nearly_singular_mixing():
+    sources, mixing = three_sources(), MIXING.copy()
+    mixing[2] = 0.6 * mixing[0] + 0.7 * mixing[1] + 0.003 * mixing[2]
+    assert score(sources, np.tanh(sources @ mixing.T)) > 0.99
+
+
+@pytest.mark.parametrize(
+    "distort",
+    [
+        lambda x: np.arctan(3 * x),
+        lambda x: np.sign(x) * np.log1p(100 * np.abs(x)),
+        lambda x: -np.exp(x),
+        lambda x: np.round(127 * np.tanh(x)).astype(np.int16),
+        lambda x: (np.tanh(x) * [1e-9, 1, 1e6] + [0, 100, 0]).astype(np.float32),
+    ],
+    ids=["arctan", "mu-law", "falling", "8-bit", "units"],
+)
+def test_other_distortions(distort):
+    sources = three_sources()
+    assert score(sources, distort(sources @ MIXING.T)) > 0.997
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_linear_mixtures_stay_linear(seed):
+    case = problems.synthetic("linear", seed)
+    model = PostNonlinearICA(random_state=0).fit(case.mixture)
+    peer = max_correlation(case.sources, FastICA(random_state=0).fit_transform(case.mixture))
+    assert model.linear_
+    assert max_correlation(case.sources, model.transform(case.mixture)) > peer - 0.001
+
+
+def test_curves_are_the_inverse_of_the_distortion(fitted):
+    model, _, x = fitted
+    observed, linearised = model.curves(50)
+    assert observed.shape == linearised.shape == (50, 3)
+    np.testing.assert_array_equal(observed[[0, -1]], [x.min(axis=0), x.max(axis=0)])
+    assert (np.diff(linearised, axis=0) > 0).all()
+    for channel in range(3):
+        assert np.corrcoef(np.arctanh(observed[1:-1, channel]), linearised[1:-1, channel])[0, 1] > 0.999
+    with pytest.raises(NotFittedError):
+        PostNonlinearICA().curves()
+
+
+def test_outputs_are_standard_and_ordered(fitted):
+    model, _, x = fitted
+    outputs = model.transform(x)
+    np.testing.assert_allclose([outputs.mean(axis=0), outputs.std(axis=0) - 1], 0, atol=1e-8)
+    np.testing.assert_allclose(model.components_ @ model.mixing_, np.eye(3), atol=1e-8)
+    assert (np.diff(np.linalg.norm(model.mixing_, axis=0)) <= 0).all()
+    assert (model.mixing_.max(axis=0) > -model.mixing_.min(axis=0)).all()
+    assert model.converged_ and not model.linear_ and model.history_.shape == (model.n_iter_,)
+
+
+def test_it_extrapolates_gently_and_inverts_everywhere(fitted):
+    model, _, x = fitted
+    for values in (x, 3 * x):
+        np.testing.assert_allclose(model.inverse_transform(model.transform(values)), values, atol=1e-8)
+    assert np.abs(model.transform(1.1 * x)).max() < 2 * np.abs(model.transform(x)).max()
+
+
+def test_tensors_stay_on_their_device(fitted, device):
+    model, _, x = fitted
+    tensor = torch.tensor(x, dtype=torch.float32, device=device)
+    outputs = model.transform(tensor)
+    assert (outputs.dtype, outputs.device) == (tensor.dtype, tensor.device)
+    np.testing.assert_allclose(outputs.cpu(), model.transform(x), atol=2e-3)
+    np.testing.assert_allclose(model.inverse_transform(outputs).cpu(), x, atol=1e-5)
+
+
+def test_the_thread_count_changes_nothing(fitted):
+    model, _, x = fitted
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2 if threads == 1 else 1)
+    try:
+        again = PostNonlinearICA(random_state=0).fit(x)
+    finally:
+        torch.set_num_threads(threads)
+    np.testing.assert_array_equal(again.components_, model.components_)
+
+
+@pytest.mark.parametrize("distort", [np.tanh, lambda x: x])
+@pytest.mark.parametrize("n_channels", [4, 9])
+def test_it_counts_the_sources_in_more_channels(distort, n_channels):
+    sources = three_sources()
+    x = distort(sources @ np.random.default_rng(1).uniform(-1, 1, (3, n_channels)))
+    with pytest.warns(RankWarning, match="3 sources"):
+        model = PostNonlinearICA(random_state=0).fit(x)
+    assert max_correlation(sources, model.transform(x)) > 0.999
+    np.testing.assert_allclose(model.inverse_transform(model.transform(x)), x, atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("n_components", [None, 3])
+def test_more_channels_with_noise(n_components):
+    sources, rng = three_sources(), np.random.default_rng(1)
+    x = np.tanh(sources @ rng.uniform(-1, 1, (3, 6))) + rng.normal(0, 0.005, (len(sources), 6))
+    assert score(sources, x, n_components=n_components) > 0.997
+
+
+@pytest.mark.parametrize("distort", [np.tanh, lambda x: x])
+def test_faint_sources_are_not_taken_for_noise(distort):
+    rng = np.random.default_rng(2)
+    sources = np.column_stack([three_sources(), rng.uniform(-1, 1, 4000)]) * [1, 1, 0.02, 0.02]
+    assert score(sources, distort(sources @ rng.uniform(-1, 1, (4, 4)))) > 0.99
+
+
+def test_dead_and_copied_channels_are_set_aside_and_restored(fitted):
+    _, sources, x = fitted
+    x = np.column_stack([np.full(len(x), 5.0), x, x[:, 0], -np.exp(x[:, 1]), x[:, 2].clip(-0.5, 0.5)])
+    with pytest.warns(RankWarning, match="rank 3"):
+        model = PostNonlinearICA(random_state=0).fit(x)
+    assert not model.components_[:, [0, 4, 5, 6]].any()
+    assert max_correlation(sources, model.transform(x)) > 0.999
+    np.testing.assert_allclose(model.inverse_transform(model.transform(x)), x, atol=0.01)
+
+
+def test_a_long_recording_that_is_mostly_silence():
+    sources = three_sources(400_000)
+    sources[:360_000] = 0
+    assert score(sources, np.tanh(sources @ MIXING.T), max_samples=8000) > 0.999
+
+
+def test_a_few_glitches_do_not_spoil_the_rest(fitted):
+    _, sources, x = fitted
+    spoiled = x.copy()
+    spoiled[[10, 2000], [0, 1]] = 50, -80
+    assert max_correlation(sources, PostNonlinearICA(random_state=0).fit(spoiled).transform(x)) > 0.995
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="at most 64"):
+        PostNonlinearICA().fit(np.zeros((100, 65)))
+    with pytest.raises(ValueError, match="constant"):
+        PostNonlinearICA().fit(np.ones((100, 3)))
