@@ -1,5 +1,6 @@
 import csv
 import json
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import anica_ext
 from anica_ext import apply, problems, separate
 from anica_ext.estimators.base import RankWarning
 from anica_ext.io import recording
+from anica_ext.io.inputs import open_recording
 from anica_ext.metrics import max_correlation
 from anica_ext.pipeline import batch, sampling
 
@@ -56,6 +58,18 @@ def test_silent_opening_and_late_speaker(tmp_path, out, small_sample, floor):
     mixture = sources @ rng.uniform(-1, 1, (3, 3)) / 30 + floor * rng.normal(size=sources.shape)
     separate(write_audio(tmp_path / "mix.wav", mixture, subtype="FLOAT"), out)
     assert max_correlation(sources[-3000:], read_sources(out)[-3000:]) > 0.995
+
+
+def test_the_sample_favours_a_brief_source_but_not_a_loud_bang(tmp_path, small_sample):
+    rng = np.random.default_rng(0)
+    signals = rng.uniform(-1, 1, (1_000_000, 3))
+    signals[:-5000, 2] *= 0.01
+    signals[500_000:505_000, 0] *= 100
+    mixing = rng.uniform(-1, 1, (3, 3))
+    with closing(open_recording([write_array(tmp_path / "x.npy", signals @ mixing)])) as opened:
+        rows = sampling.draw_sample(opened).rows @ np.linalg.inv(mixing)
+    assert np.mean(np.abs(rows[:, 2]) > 0.01) > 0.1
+    assert np.mean(np.abs(rows[:, 0]) > 1) < 0.02
 
 
 def test_a_peak_that_the_sample_missed_does_not_clip(tmp_path, out, small_sample, monkeypatch):

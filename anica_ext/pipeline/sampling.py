@@ -1,10 +1,11 @@
-"""Draws a bounded sample from the whole of a recording, in one pass.
+"""Draws a bounded sample from the whole of a recording.
 
-The pass keeps a pool of rows spread evenly in time. The pool is cut into windows, and a window counts by its
+One pass keeps a pool of rows spread evenly in time. The pool is cut into windows, and a window counts by its
 leverage: its power once the channels are whitened. A source that is heard only briefly has a direction to
 itself, so its few windows carry as much leverage as all the windows of a source that never stops.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,10 @@ POOL_ROWS, POOL_VALUES = 2**20, 2**23
 FIT_ROWS = 2**18
 MAX_WINDOWS, MIN_WINDOW_ROWS = 2048, 256
 MIN_LEVERAGE = 0.01
+ROUNDS = 2
+LOUD = 0.9  # a quantile of the windows' power
+STANDS_OUT = 5  # times the mean leverage
+TINY = np.finfo(np.float64).tiny
 N_EXCERPTS = 12
 EXCERPT_ROWS, EXCERPT_VALUES = 2**17, 2**19
 
@@ -64,29 +69,41 @@ def draw_sample(recording: Recording, required: list[int] | None = None, progres
     rows, excerpts = pool, [pool]
     if len(pool) > FIT_ROWS or not complete:
         leverage, length = _window_leverage(pool)
-        if len(pool) > FIT_ROWS:
-            rows = pool[_weighted_choice(np.repeat(leverage, length)[: len(pool)], rng)]
+        weights = np.repeat(leverage, length)[: len(pool)]
+        rows = _weighted_rows(recording, channels, pool, positions, weights, rng)
         if not complete:
             centres = positions[np.minimum(_telling_windows(leverage) * length + length // 2, len(pool) - 1)]
             excerpts = _read_excerpts(recording, channels, centres)
     return Sample(channels, rows, excerpts, complete, recording.sample_rate)
 
 
+def _pool_size(recording: Recording) -> int:
+    return min(recording.n_samples, POOL_ROWS, POOL_VALUES // recording.n_channels)
+
+
 def _draw_pool(
     recording: Recording, rng: np.random.Generator, progress: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Reads everything, which also finds a damaged file before any work is spent on it."""
-    n_rows = min(recording.n_samples, POOL_ROWS, POOL_VALUES // recording.n_channels)
+    n_rows = _pool_size(recording)
     edges = np.arange(n_rows + 1) * recording.n_samples // n_rows
     # A random row of each stride, since a fixed one would alias periodic sources.
     positions = edges[:-1] + (rng.random(n_rows) * np.diff(edges)).astype(np.int64)
-    parts = []
     with progress_of("Reading", recording.n_samples, progress) as report:
-        for start, stop in recording.spans():
-            first, last = np.searchsorted(positions, (start, stop))
-            parts.append(recording.read_rows(start, stop, positions[first:last] - start))
-            report(stop)
-    return positions, np.concatenate(parts)
+        return positions, _read_at(recording, positions, report)
+
+
+def _read_at(
+    recording: Recording, positions: np.ndarray, report: Callable[[int], None] = lambda done: None
+) -> np.ndarray:
+    """The rows at these sorted positions."""
+    rows = np.empty((len(positions), recording.n_channels), recording.read(0, 1).dtype)
+    for start, stop in recording.spans():
+        first, last = np.searchsorted(positions, (start, stop))
+        if last > first:
+            rows[first:last] = recording.read_rows(start, stop, positions[first:last] - start)
+        report(stop)
+    return rows
 
 
 def _usable(rows: np.ndarray) -> np.ndarray:
@@ -104,25 +121,57 @@ def _usable(rows: np.ndarray) -> np.ndarray:
 def _window_leverage(pool: np.ndarray) -> tuple[np.ndarray, int]:
     """Each window's leverage, and the rows to a window."""
     length = max(MIN_WINDOW_ROWS, -(-len(pool) // MAX_WINDOWS))
+    starts = np.arange(0, len(pool), length)
+
+    def window_powers(signals: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(np.einsum("ij,ij->j", signals, signals), starts) / length
+
+    def by_row(by_window: np.ndarray) -> np.ndarray:
+        return np.repeat(by_window, length)[: len(pool)]
+
     centred = np.array(pool.T, dtype=np.float64, order="C")
     centred -= centred.mean(axis=1, keepdims=True)
-    centred /= np.maximum(np.abs(centred).max(axis=1, keepdims=True), np.finfo(float).tiny)
-    variances, directions = np.linalg.eigh(centred @ centred.T / len(pool))
-    kept = variances > 1e-12 * variances[-1]
-    white = (directions[:, kept] / np.sqrt(variances[kept])).T @ centred
-    by_row = np.einsum("ij,ij->j", white, white)
-    return np.add.reduceat(by_row, np.arange(0, len(pool), length)) / length + MIN_LEVERAGE, length
+    centred /= np.maximum(np.abs(centred).mean(axis=1, keepdims=True), TINY)
+    # The loudest windows are turned down, so that a slammed door does not count as a rare source.
+    powers = window_powers(centred) + TINY
+    centred *= by_row(np.sqrt(np.minimum(1, np.quantile(powers, LOUD) / powers)))
+    # Where noise or distortion fills a rare source's direction, it takes a second round to stand out.
+    leverage = np.ones(len(starts))
+    for _ in range(ROUNDS):
+        weights = by_row(leverage)
+        variances, directions = np.linalg.eigh((centred * weights) @ centred.T / weights.sum())
+        kept = variances > 1e-12 * variances[-1]
+        whitener = (directions[:, kept] / np.sqrt(variances[kept])).T
+        leverage *= window_powers(whitener @ centred) + MIN_LEVERAGE
+    return leverage, length
 
 
-def _weighted_choice(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The indices of FIT_ROWS rows, in order, drawn without replacement."""
-    return np.sort(np.argpartition(rng.exponential(size=len(weights)) / weights, FIT_ROWS)[:FIT_ROWS])
+def _weighted_rows(
+    recording: Recording,
+    channels: Channels,
+    pool: np.ndarray,
+    positions: np.ndarray,
+    weights: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """About FIT_ROWS rows by weight. A row that deserves more than one place brings its neighbours."""
+    stride = max(1, recording.n_samples // _pool_size(recording))
+    places = weights * (min(FIT_ROWS, len(pool)) / weights.sum()) + rng.random(len(pool))
+    places = np.minimum(places.astype(np.int64), stride)
+    neighbours = np.repeat(positions, np.maximum(places - 1, 0))
+    neighbours = np.sort((neighbours + rng.integers(stride, size=len(neighbours))) % recording.n_samples)
+    rows = np.concatenate([pool[places > 0], channels.select(_read_at(recording, neighbours))])
+    rows = rows[np.argsort(np.concatenate([positions[places > 0], neighbours]), kind="stable")]
+    return rows[np.isfinite(rows).all(axis=1)]
 
 
 def _telling_windows(leverage: np.ndarray) -> np.ndarray:
-    """The window with the most leverage, and others at even steps of the leverage summed over time."""
-    steps = (np.arange(N_EXCERPTS - 1) + 0.5) / (N_EXCERPTS - 1) * leverage.sum()
-    return np.sort(np.append(np.searchsorted(leverage.cumsum(), steps), leverage.argmax()))
+    """Windows at even steps of the leverage summed over time, and always the one that stands out, if any."""
+    steps = (np.arange(N_EXCERPTS) + 0.5) / N_EXCERPTS * leverage.sum()
+    windows = np.searchsorted(leverage.cumsum(), steps)
+    if leverage.max() > STANDS_OUT * leverage.mean():
+        windows[np.abs(windows - leverage.argmax()).argmin()] = leverage.argmax()
+    return windows
 
 
 def _read_excerpts(recording: Recording, channels: Channels, centres: np.ndarray) -> list[np.ndarray]:

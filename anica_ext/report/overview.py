@@ -23,12 +23,16 @@ class Overview:
         self._rows = rows[np.diff(rows, prepend=-1) > 0]
         self._column_starts = np.searchsorted(self._rows, np.arange(n_columns) * n_samples // n_columns)
         self._frames = np.searchsorted(self._rows, self._frames)
-        self._kept: list[np.ndarray] = []
+        # One buffer: small pieces kept from every block would stop the allocator from reusing the heap.
+        self._kept = np.empty((0, 0))
         self._position = 0
 
     def add(self, block: np.ndarray) -> None:
         first, last = np.searchsorted(self._rows, (self._position, self._position + len(block)))
-        self._kept.append(block[self._rows[first:last] - self._position, : self.max_signals])
+        kept = block[self._rows[first:last] - self._position, : self.max_signals]
+        if self._position == 0:
+            self._kept = np.empty((len(self._rows), kept.shape[1]), kept.dtype)
+        self._kept[first:last] = kept
         self._position += len(block)
 
     def envelope(self, index: int) -> np.ndarray:
@@ -43,5 +47,5 @@ class Overview:
         return np.abs(np.fft.rfft(frames * np.hanning(frames.shape[1] + 2)[1:-1])).T
 
     def _signal(self, index: int) -> np.ndarray:
-        signal = np.concatenate([rows[:, index] for rows in self._kept], dtype=np.float64)
+        signal = self._kept[:, index].astype(np.float64)
         return np.where(np.isfinite(signal), signal, np.nan)
