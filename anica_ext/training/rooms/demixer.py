@@ -29,17 +29,15 @@ def _unpack(packed: torch.Tensor) -> torch.Tensor:
     return torch.complex(packed + flipped, packed - flipped)
 
 
-def _invert_(matrices: torch.Tensor) -> torch.Tensor:
-    """Invert positive definite matrices, on the first two axes, in place. They need no pivoting."""
-    for i in range(len(matrices)):
-        scale = matrices[i, i].real.clamp_min(1e-20).reciprocal()
-        column = matrices[:, i].clone()
-        matrices[:, i] = 0
-        matrices[i, i] = 1
-        row = matrices[i] * scale
-        matrices.addcmul_(column[:, None], row, value=-1)
-        matrices[i] = row
-    return matrices
+def _solve(matrices: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """Gauss-Jordan elimination on the first two axes. The matrices are positive definite: no pivoting."""
+    both = torch.cat([matrices, right], 1)
+    for i in range(len(both)):
+        rest = both[:, i + 1 :]
+        row = rest[i] * both[i, i].real.clamp_min(1e-20).reciprocal()
+        rest.addcmul_(both[:, i, None], row, value=-1)
+        rest[i] = row
+    return both[:, len(both) :]
 
 
 class Demixer:
@@ -75,8 +73,8 @@ class Demixer:
 
     def power(self) -> torch.Tensor:
         """The power of the sources, shaped (bins, sources, frames). Its mean over frames is 1."""
-        forms = _pack(self._rows.conj()[:, :, None] * self._rows[:, None]).flatten(1, 2)
-        return torch.bmm(forms.permute(2, 0, 1).contiguous(), self._products).clamp_min_(0)
+        forms = [_pack(row.conj()[:, None] * row).flatten(0, 1).T for row in self._rows]
+        return torch.bmm(torch.stack(forms, 1), self._products).clamp_min_(0)
 
     def update(self, variances: torch.Tensor) -> torch.Tensor:
         """Improve each source in turn, and return the mean squared sine of the angle that the rows turned.
@@ -84,15 +82,14 @@ class Demixer:
         `variances` broadcast to the shape of the power, and are overwritten.
         """
         weights = variances.reciprocal_().expand(len(self._products), -1, -1)
-        packed = torch.bmm(weights, self._products.mT).permute(2, 1, 0).contiguous()
-        packed = packed.unflatten(0, (len(self._loading), -1))
-        diagonal = packed.diagonal()
-        packed /= diagonal.sum(-1) + 1e-20
+        packed = torch.bmm(weights, self._products.mT).flatten(1).T.contiguous()
+        packed = packed.unflatten(0, (len(self._rows), len(self._loading), -1))
+        diagonal = packed.diagonal(dim1=1, dim2=2)
+        packed /= diagonal.sum(-1)[:, None, None] + 1e-20
         diagonal += self._loading
-        inverses = _invert_(_unpack(packed))
         columns, before = self._columns(), self._rows.clone()
         for k in range(len(self._rows)):
-            row = (inverses[:, :, k] * columns[k]).sum(1).conj().resolve_conj()
+            row = _solve(_unpack(packed[k]), columns[k, :, None])[:, 0].conj().resolve_conj()
             row *= _squared(row).sum(0).rsqrt()
             self._rows[k] = row
             # Sherman-Morrison keeps the columns the inverse of the rows.
@@ -105,6 +102,6 @@ class Demixer:
     def _columns(self) -> torch.Tensor:
         """The pseudo-inverse of the rows, transposed to their shape."""
         conjugate = self._rows.conj().resolve_conj()
-        gram = (conjugate[:, None] * self._rows).sum(2)
+        gram = torch.stack([(row * self._rows).sum(1) for row in conjugate])
         gram.diagonal().add_(LOADING)
-        return (_invert_(gram)[:, :, None] * conjugate).sum(1)
+        return _solve(gram, conjugate)
