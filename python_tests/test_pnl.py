@@ -195,6 +195,18 @@ def test_a_few_glitches_do_not_spoil_the_rest(fitted):
     assert max_correlation(sources, PostNonlinearICA(random_state=0).fit(spoiled).transform(x)) > 0.995
 
 
+@pytest.mark.parametrize("n_sources", [2, 3])
+def test_binary_sources(n_sources):
+    sources = np.random.default_rng(0).integers(2, size=(2000, n_sources))
+    assert score(sources, sources @ np.abs(MIXING[:n_sources, :n_sources])) > 0.999
+
+
+def test_a_dead_channel_with_a_glitch(fitted):
+    _, sources, x = fitted
+    with pytest.warns(RankWarning):
+        assert score(sources, np.column_stack([x, np.eye(len(x), 1)])) > 0.999
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="at most 64"):
         PostNonlinearICA().fit(np.zeros((100, 65)))

@@ -77,7 +77,8 @@ class PostNonlinearICA(Separator):
     def curves(self, n_points: int = 200) -> tuple[np.ndarray, np.ndarray]:
         """Values over each channel's observed range and their linearised values, (n_points, n_channels)."""
         check_is_fitted(self, "n_components_")
-        observed = np.linspace(*self.observed_range_, n_points)
+        least, greatest = self.observed_range_
+        observed = np.linspace(least, greatest, n_points)
         return observed, _linearised(self.curves_, observed)
 
     def _fit(self, x: torch.Tensor) -> None:
@@ -97,7 +98,7 @@ class PostNonlinearICA(Separator):
         settings = Settings(self.n_splines, self.penalty, self.n_restarts)
         with serial_blas():
             fitted, solution = fit_post_nonlinear(part, rank, self.n_components, settings, rng)
-            self.curves_ = [straight_curve(value, abs(value) or 1.0) for value in sample[0]]
+            self.curves_ = [straight_curve(value, abs(value) or 1.0) for value in np.median(sample, axis=0)]
             for channel, curve in zip(distinct, fitted, strict=True):
                 self.curves_[channel] = curve
             linearised = _linearised(self.curves_, sample)
@@ -135,11 +136,7 @@ class PostNonlinearICA(Separator):
         self.mixing_ = np.ascontiguousarray(mixing[:, order] * signs)
 
     def _transform(self, x: torch.Tensor) -> torch.Tensor:
-        matrix = torch.tensor(self.components_.T, dtype=x.dtype, device=x.device)
-        sources = x.new_empty(len(x), self.n_components_)
-        for block, target in zip(x.split(BLOCK_ROWS), sources.split(BLOCK_ROWS), strict=True):
-            torch.matmul(apply_curves(self.curves_, block), matrix, out=target)
-        return sources
+        return apply_curves(self.curves_, x, then=self.components_)
 
     def _inverse_transform(self, sources: torch.Tensor) -> torch.Tensor:
         matrix = torch.tensor(self.mixing_, dtype=sources.dtype, device=sources.device)

@@ -11,6 +11,8 @@ from scipy.special import ndtr, ndtri
 from .curves import Curves
 
 N_CELLS = 512
+# On so few distinct values a curve could move each one at will, so none is fitted.
+FEW_VALUES = 16
 GRAM_ROWS = 2048
 # The splines are spaced mostly by normal score, which resolves both the bulk and a saturating tail, and
 # partly by value, which resolves a gap between clusters.

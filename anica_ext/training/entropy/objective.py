@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from ... import _entropy  # type: ignore[attr-defined]
+from ..._entropy import entropy_sum
 from .basis import CurveBasis, slopes_of
 from .descent import descend, preconditioner
 
@@ -58,7 +58,7 @@ class LinearObjective:
         self, curves: np.ndarray, unmixing: np.ndarray, smoothing: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The loss, each output's Fisher information, and the gradients by `unmixing` and by `curves`."""
-        entropies, information, by_unmixing, by_curves = _entropy.entropy_sum(
+        entropies, information, by_unmixing, by_curves = entropy_sum(
             self.data, curves, unmixing, smoothing, self.workspace, torch.get_num_threads()
         )
         loss = entropies.sum() - np.linalg.slogdet(unmixing)[1]
@@ -101,8 +101,10 @@ class CurvedObjective(LinearObjective):
         log_slopes, unmixing = start.log_slopes - np.log(spreads)[:, None], start.unmixing * spreads
         slopes = slopes_of(log_slopes)
         covariance, parts = basis.covariances(slopes)
-        unmixing /= np.sqrt(np.sum(unmixing @ covariance * unmixing, axis=1, keepdims=True))
-        smoothing = smoothing_for(self.outputs(Solution(unmixing, log_slopes)), bandwidth)
+        outputs = self.outputs(Solution(unmixing, log_slopes))
+        deviations = outputs.std(axis=1, keepdims=True)
+        unmixing /= deviations
+        smoothing = smoothing_for(outputs / deviations, bandwidth)
         gains = self._entropies(basis.node_values(slopes), unmixing, smoothing)[1][:, None] ** -0.5
         regression = parts @ np.linalg.pinv(covariance, hermitian=True)
         precision = (unmixing / gains).T @ (unmixing / gains)
@@ -145,4 +147,4 @@ def entropies(rows: np.ndarray, bandwidth: float) -> np.ndarray:
     """The entropy of each of `rows` (n_signals, n_samples), all under the same plain kernel."""
     smoothing = np.tile([0, 0, bandwidth], (len(rows), 1))
     no_curves, workspace = np.empty((len(rows), 0)), np.empty((3, rows.size))
-    return _entropy.entropy_sum(rows, no_curves, np.eye(len(rows)), smoothing, workspace, 1)[0]
+    return entropy_sum(rows, no_curves, np.eye(len(rows)), smoothing, workspace, 1)[0]

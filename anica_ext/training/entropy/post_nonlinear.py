@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...metrics import dependence
-from .basis import CurveBasis
+from .basis import FEW_VALUES, CurveBasis
 from .curves import Curves, straight_curve
 from .gaussian import joint_gaussian_slopes
 from .objective import NORMAL_ENTROPY, Solution, entropies
@@ -62,8 +62,9 @@ class _Fit:
         self.in_time = np.argsort(shuffle)
         pilot = CurveBasis(x[shuffle], n_splines, penalty)
         self.basis = CurveBasis(x[shuffle], n_splines, penalty, pilot.curves(joint_gaussian_slopes(pilot)))
-        self.straight = _Principal(self.basis, np.zeros(self.basis.shape))
-        self.gaussian = _Principal(self.basis, joint_gaussian_slopes(self.basis))
+        self.gaussian = self.straight = _Principal(self.basis, np.zeros(self.basis.shape))
+        if self.n_channels > 1 and max(map(len, self.basis.nodes)) > FEW_VALUES:
+            self.gaussian = _Principal(self.basis, joint_gaussian_slopes(self.basis))
         self.n_starts, self.rng = settings.n_starts, rng
 
     def with_count(self, n_sources: int) -> Solution:
@@ -102,7 +103,7 @@ class _Fit:
     def _square(self) -> Solution:
         linear = solve_linear(self.straight.channels, self.rng, LINEAR_STARTS)
         linear = replace(linear, log_slopes=self.straight.log_slopes)
-        if self.n_channels == 1:
+        if self.gaussian is self.straight:
             return linear
         curved = solve_curved(self.basis, self.gaussian.log_slopes, linear, self.rng, self.n_starts)
         needed = CURVE_GAIN + CURVE_GAIN_PER_CHANNEL * self.n_channels / len(self.straight.channels)

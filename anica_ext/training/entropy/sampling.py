@@ -3,12 +3,13 @@
 import numpy as np
 import torch
 
-from .basis import N_CELLS
+from .basis import FEW_VALUES, N_CELLS
 
 # Extra rows are drawn, so that enough are left of a recording that is mostly silence.
 OVERDRAW = 8
 SILENCE_SHARE = 0.01
 MIN_DISTINCT_ROWS = 200
+DEAD_SHARE = 0.999
 
 
 def bounded_sample(x: torch.Tensor, max_samples: int, rng: np.random.Generator) -> np.ndarray:
@@ -35,15 +36,20 @@ def _random_rows(x: torch.Tensor, count: int, rng: np.random.Generator) -> np.nd
 
 def distinct_channels(x: np.ndarray) -> tuple[list[int], dict[int, int]]:
     """The channels that vary in their own way, and for each monotone copy of one, its original."""
-    n_values = np.array([len(np.unique(column)) for column in x.T])
-    left = [int(channel) for channel in np.argsort(-n_values, kind="stable") if n_values[channel] > 1]
-    distinct, originals = [], {}
+    counts = [np.unique(column, return_counts=True)[1] for column in x.T]
+    # A dead channel may still hold a few glitches, whose share in each source nothing would determine.
+    alive = [channel for channel, count in enumerate(counts) if count.max() < DEAD_SHARE * len(x)]
+    left = sorted(alive, key=lambda channel: -len(counts[channel]))
+    distinct: list[int] = []
+    originals: dict[int, int] = {}
     while left:
         original = left.pop(0)
         distinct.append(original)
-        steps = np.diff(x[np.ix_(np.argsort(x[:, original]), left)], axis=0)
+        if len(counts[original]) <= FEW_VALUES:
+            continue
+        steps = np.diff(x[np.argsort(x[:, original])][:, left], axis=0)
         monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
-        originals |= {channel: original for channel, copy in zip(left, monotone, strict=True) if copy}
+        originals |= {left[index]: original for index in np.flatnonzero(monotone)}
         left = [channel for channel in left if channel not in originals]
     return sorted(distinct), originals
 
@@ -52,7 +58,7 @@ def curve_of_copy(observed: np.ndarray, linearised: np.ndarray) -> np.ndarray:
     """The curve through a copy's `observed` values and `linearised` ones, which must rise together."""
     pairs = np.sort([observed, linearised])
     # Nodes are spaced by rank and by value, to follow both the bulk and the tails.
-    by_value = pairs[1].searchsorted(np.linspace(*pairs[1, [0, -1]], N_CELLS))
+    by_value = pairs[1].searchsorted(np.linspace(pairs[1, 0], pairs[1, -1], N_CELLS))
     curve = pairs[:, np.union1d(np.linspace(0, len(observed) - 1, N_CELLS).astype(int), by_value)]
     # A clipped or quantised copy has flat stretches, which need the slightest rise to be invertible.
     curve[0] += np.linspace(0, 1e-9 * np.ptp(observed), curve.shape[1])
