@@ -16,7 +16,7 @@ def apply_curves(curves: Curves, x: torch.Tensor, then: np.ndarray | None = None
 
     With a matrix `then` (n_outputs, n_channels), the outputs that it makes of them, a block at a time.
     """
-    lines = [_Polyline(*curve, like=x) for curve in curves]
+    lines = [_Polyline(inputs, outputs, like=x) for inputs, outputs in curves]
     matrix = None if then is None else _like(then, x)
     result = x.new_empty(len(x), len(curves if then is None else then))
     scratch = x.new_empty(len(curves), min(len(x), BLOCK_ROWS))
