@@ -22,7 +22,8 @@ CLEAR_GAIN = 0.2
 # the error of the splines.
 GAP = 3.0
 RESOLUTION = 5e-4
-NOISE_NEGENTROPY = 0.04
+NOISE_GAP = 10.0
+NOISE_NEGENTROPY = 0.015
 INDEPENDENT = 0.15
 DEPENDENCE_MARGIN = 0.015
 DEPENDENCE_RATIO = 2.5
@@ -88,8 +89,10 @@ class _Fit:
         if count == 1 or strong_dependence > INDEPENDENT:
             return self.with_count(rank)
         weak = self._separated(view, slice(count, rank))
-        # Two Gaussian sources cannot be separated, so these are noise.
-        if rank - count > 1 and self._is_gaussian(weak):
+        # Two Gaussian sources cannot be separated, so these are noise. Faint sources under distorted noise
+        # look nearly Gaussian too, hence the wider gap.
+        far_below = deviations[count - 1] > NOISE_GAP * deviations[count]
+        if rank - count > 1 and far_below and self._is_gaussian(weak):
             return strong
         # The weak directions hold either faint sources or distorted noise, which spoils a square fit. If that
         # fit finds no independent set, they are separated apart from the rest, and kept in case.
