@@ -13,11 +13,10 @@ inline Network read_network(py::handle shape) {
                       shape.attr("skip").cast<bool>());
 }
 
-constexpr std::pair<const char*, Part TrainPlan::*> kParts[] = {{"encoder", &TrainPlan::encoder},
-                                                                {"decoder", &TrainPlan::decoder},
-                                                                {"curves", &TrainPlan::curves},
-                                                                {"generator", &TrainPlan::generator},
-                                                                {"discriminator", &TrainPlan::discriminator}};
+constexpr std::pair<const char*, Part TrainPlan::*> kParts[] = {
+    {"front", &TrainPlan::front},         {"encoder", &TrainPlan::encoder},
+    {"decoder", &TrainPlan::decoder},     {"curves", &TrainPlan::curves},
+    {"generator", &TrainPlan::generator}, {"discriminator", &TrainPlan::discriminator}};
 
 inline TrainPlan read_plan(py::handle description) {
   const auto text = [&](const char* field) { return description.attr(field).cast<std::string>(); };
@@ -25,6 +24,7 @@ inline TrainPlan read_plan(py::handle description) {
   for (const auto& [name, part] : kParts) (plan.*part).net = read_network(description.attr(name));
   plan.batch = description.attr("batch_size").cast<int>();
   plan.discriminator_steps = description.attr("discriminator_steps").cast<int>();
+  plan.judges_raw_code = description.attr("judges_raw_code").cast<bool>();
   plan.decodes_raw_code = description.attr("decodes_raw_code").cast<bool>();
   plan.objective = named<Objective>(text("objective"), {"none", "gan", "wgan-gp", "kl"});
   plan.reconstruction = named<Reconstruction>(text("reconstruction"), {"l1", "l21", "mse", "log-mse"});

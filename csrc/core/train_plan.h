@@ -19,15 +19,15 @@ struct TrainPlan {
   // Sections of the parameter vector start at multiples of this, so that whole packs cover them.
   static constexpr int kAlignment = 16;
 
-  // channels -> encoder -> code -> decoder -> curves -> channels. Curves (one network a channel), the
-  // generator and the discriminator are optional.
-  Part encoder, decoder, curves, generator, discriminator;
+  // channels -> front -> encoder -> code -> decoder -> curves -> channels. The front and the curves (both one
+  // network a channel), the generator and the discriminator are optional.
+  Part front, encoder, decoder, curves, generator, discriminator;
   int gain, shift;  // offsets of the decoder's rescaling of the normalised code
   int model_size;   // parameters before the discriminator's
   int size;
 
   int batch, discriminator_steps;
-  bool decodes_raw_code;
+  bool judges_raw_code, decodes_raw_code;  // or else the code normalised over its batch
   Objective objective;
   Reconstruction reconstruction;
   Optimizer optimizer;
@@ -51,6 +51,8 @@ struct TrainPlan {
             "Discriminator steps must be 0 to 65535.");
     require(encoder.net && decoder.net && decoder.net.inputs() == components(),
             "The decoder must take the code.");
+    require(!judges_raw_code || decodes_raw_code, "A code that is judged raw must be decoded raw.");
+    require(!front.net || maps(front.net, inputs(), inputs()), "There must be one front network a channel.");
     require(!curves.net || maps(curves.net, targets(), targets()), "There must be one curve a channel.");
     require(!generator.net || maps(generator.net, components(), components()),
             "The generator must give a code.");
@@ -65,7 +67,8 @@ struct TrainPlan {
       size = checked_size(size + round_up(count, kAlignment), "A model");
       return start;
     };
-    for (Part* part : {&encoder, &decoder, &curves, &generator}) part->offset = reserve(part->net.size());
+    for (Part* part : {&front, &encoder, &decoder, &curves, &generator})
+      part->offset = reserve(part->net.size());
     gain = reserve(components());
     shift = reserve(components());
     model_size = size;
@@ -76,8 +79,9 @@ struct TrainPlan {
 // The values that may differ between members. anica_ext/training/recipe.py documents them.
 #define ANICA_SETTINGS(X)                                                                  \
   X(learning_rate)                                                                         \
-  X(discriminator_rate) X(decay_steps) X(momentum) X(square_decay) X(epsilon) X(averaging) \
-      X(adversarial_weight) X(reconstruction_weight) X(penalty_weight) X(whiteness_weight) X(variance_floor)
+  X(discriminator_rate)                                                                    \
+  X(decay_steps) X(momentum) X(square_decay) X(epsilon) X(averaging) X(adversarial_weight) \
+      X(reconstruction_weight) X(penalty_weight) X(whiteness_weight) X(variance_floor)
 
 template <class T>
 struct Settings {

@@ -14,9 +14,10 @@ namespace anica {
 template <class T>
 struct TrainTiles {
   Tile<T> tile;
-  int input, target, encoder_hidden;
+  int input, target;
+  int front_hidden, encoder_input, encoder_input_delta, encoder_hidden;
   int code, code_delta;          // the encoder's output
-  int joint, joint_delta;        // the normalised code
+  int joint, joint_delta;        // the code as the discriminator sees it
   int marginal, marginal_delta;  // its resampled or generated counterpart
   int noise, generator_hidden;
   int scores, spare;
@@ -37,16 +38,19 @@ struct TrainTiles {
     const int components = plan.components(), judge_rows = plan.discriminator.net.hidden_rows;
     input = rows(plan.inputs());
     target = has_own_target ? rows(plan.targets()) : input;
+    front_hidden = rows(plan.front.net.hidden_rows);
+    encoder_input = plan.front.net ? rows(plan.inputs()) : input;
+    encoder_input_delta = rows(plan.front.net ? plan.inputs() : 0);
     encoder_hidden = rows(plan.encoder.net.hidden_rows);
-    for (int* start : {&code, &code_delta, &joint, &joint_delta, &marginal, &marginal_delta}) {
+    for (int* start : {&code, &code_delta, &joint_delta, &marginal, &marginal_delta})
       *start = rows(components);
-    }
+    joint = plan.judges_raw_code ? code : rows(components);
     noise = rows(plan.generator.net ? components : 0);
     generator_hidden = rows(plan.generator.net.hidden_rows);
     scores = rows(1);
     spare = rows(1);
     int smooth_rows = 0;
-    for (const Part* part : {&plan.encoder, &plan.decoder, &plan.curves, &plan.generator}) {
+    for (const Part* part : {&plan.front, &plan.encoder, &plan.decoder, &plan.curves, &plan.generator}) {
       if (part->net.activation != Activation::kRelu) smooth_rows = larger(smooth_rows, part->net.hidden_rows);
     }
     smooth_deltas = rows(smooth_rows);
@@ -80,7 +84,7 @@ struct Trainer {
   T *activations, *weights, *gradient;  // the team's workspace
   T* state;                             // the member's
 
-  ANICA_INLINE T* at(int start) const { return activations + start; }
+  ANICA_INLINE T* at(int start) const { return activations + unhoisted(start); }
 
   ANICA_INLINE void run(const Part& part, int input, int hidden, int output) const {
     forward(tiles.tile, part.net, weights + part.offset, at(input), at(hidden), at(output));
@@ -107,8 +111,9 @@ struct Trainer {
       gather(draws, population.targets, plan.targets(), at(tiles.target));
     }
     team::sync();
-    run(plan.encoder, tiles.input, tiles.encoder_hidden, tiles.code);
-    if (!uses_joint()) return;
+    if (plan.front.net) run(plan.front, tiles.input, tiles.front_hidden, tiles.encoder_input);
+    run(plan.encoder, tiles.encoder_input, tiles.encoder_hidden, tiles.code);
+    if (plan.judges_raw_code || !uses_joint()) return;
     normalise(tiles.tile, plan.components(), settings.variance_floor, at(tiles.code), at(tiles.joint),
               at(tiles.joint_scales));
   }
@@ -123,6 +128,7 @@ struct Trainer {
     if (plan.generator.net) {
       draws.fill_noise(tile, plan.components(), at(tiles.noise), marginal);
       run(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal);
+      if (plan.judges_raw_code) return;
       normalise(tile, plan.components(), settings.variance_floor, marginal, marginal,
                 at(tiles.marginal_scales));
       return;
@@ -137,8 +143,10 @@ struct Trainer {
     const Tile<T> tile = tiles.tile;
     T *joint_delta = at(tiles.joint_delta), *marginal_delta = at(tiles.marginal_delta);
     if (plan.generator.net) {
-      normalise_backward(tile, plan.components(), at(tiles.marginal), at(tiles.marginal_scales),
-                         marginal_delta);
+      if (!plan.judges_raw_code) {
+        normalise_backward(tile, plan.components(), at(tiles.marginal), at(tiles.marginal_scales),
+                           marginal_delta);
+      }
       run_backward(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal_delta, nullptr);
       return;
     }
@@ -227,7 +235,9 @@ struct Trainer {
       });
       team::sync();
     }
-    normalise_backward(tile, components, at(tiles.joint), at(tiles.joint_scales), joint_delta);
+    if (!plan.judges_raw_code) {
+      normalise_backward(tile, components, at(tiles.joint), at(tiles.joint_scales), joint_delta);
+    }
     tile.for_packs(components, [&](int, int, int i) ANICA_LAMBDA {
       (P::load(joint_delta + i) + (is_raw ? P::load(code_delta + i) : P(T(0)))).store(code_delta + i);
     });
@@ -244,7 +254,10 @@ struct Trainer {
       add_whiteness_gradient(tiles.tile, plan.components(), settings.whiteness_weight, at(tiles.code),
                              at(tiles.moments), at(tiles.code_delta));
     }
-    run_backward(plan.encoder, tiles.input, tiles.encoder_hidden, tiles.code_delta, nullptr);
+    run_backward(plan.encoder, tiles.encoder_input, tiles.encoder_hidden, tiles.code_delta,
+                 plan.front.net ? at(tiles.encoder_input_delta) : nullptr);
+    if (plan.front.net)
+      run_backward(plan.front, tiles.input, tiles.front_hidden, tiles.encoder_input_delta, nullptr);
     return loss;
   }
 

@@ -31,6 +31,7 @@ template <int Width>
 struct Loops {
   template <class F>
   static ANICA_INLINE void run(int count, F body) {
+    ANICA_KEEP_ROLLED
     for (int i = threadIdx.x / Width; i < count; i += kBlockThreads / Width) body(i);
   }
 

@@ -33,6 +33,12 @@ def run_network(plan: Plan, parameters: Parameters, name: str, x: torch.Tensor) 
     return out + x @ parameters[f"{name}.skip"].squeeze(0) if shape.skip else out
 
 
+def encode(plan: Plan, parameters: Parameters, x: torch.Tensor) -> torch.Tensor:
+    return run_network(
+        plan, parameters, "encoder", run_network(plan, parameters, "front", x) if plan.front else x
+    )
+
+
 def decode(plan: Plan, parameters: Parameters, code: torch.Tensor, normalised: torch.Tensor) -> torch.Tensor:
     """The channels, from whichever form of the code the plan decodes."""
     rescaled = code if plan.decodes_raw_code else normalised * parameters["gain"] + parameters["shift"]

@@ -15,8 +15,9 @@ class NetworkShape:
 
 @dataclass(frozen=True)
 class Plan:
-    """channels -> encoder -> code -> decoder -> curves -> channels, with a discriminator judging the code."""
+    """channels -> front -> encoder -> code -> decoder -> curves -> channels, with a discriminator judging the code."""
 
+    front: NetworkShape | None
     encoder: NetworkShape
     decoder: NetworkShape
     curves: NetworkShape | None
@@ -24,6 +25,7 @@ class Plan:
     discriminator: NetworkShape | None
     batch_size: int
     discriminator_steps: int
+    judges_raw_code: bool
     decodes_raw_code: bool
     objective: str
     reconstruction: str

@@ -13,6 +13,7 @@ from .recipe import Recipe
 # Short enough for a progress bar and Ctrl-C, long enough to hide the cost of a launch.
 _LAUNCH_SECONDS = 0.1
 _WEIGHTS, _MOMENTUM, _MEAN_SQUARE, _AVERAGE = range(4)
+_SCALED_LIKE = {"front": "encoder", "curves": "decoder"}
 MAX_PARAMETERS = 2**28  # over all members
 
 
@@ -96,8 +97,8 @@ class Population:
         for name, (shape, _, _) in self._views.items():
             part, _, kind = name.partition(".")
             if kind.startswith("weight"):
-                scale = getattr(recipe, f"{'decoder' if part == 'curves' else part}_scale")
-                fan = max(shape[1:]) if part in ("curves", "generator") else shape[1]
+                scale = getattr(recipe, f"{_SCALED_LIKE.get(part, part)}_scale")
+                fan = max(shape[1:]) if part in ("front", "curves", "generator") else shape[1]
                 within_two_deviations = torch.from_numpy(rng.uniform(0.02275, 0.97725, shape))
                 weights[name] = torch.special.ndtri(within_two_deviations) * (scale * fan**-0.5)
         return weights

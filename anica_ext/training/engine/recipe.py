@@ -37,6 +37,7 @@ class Recipe:
 
     # Networks. A count of layers is of hidden layers, and a width of None follows `hidden`.
     hidden: int = 32
+    front_layers: int = 0  # of the network that precedes the encoder in each channel; 0 for none
     encoder_layers: int = 2
     decoder_layers: int = 0
     decoder_hidden: int | None = None
@@ -49,6 +50,7 @@ class Recipe:
     activation: str = "relu"  # the encoder's
     decoder_activation: str = "relu"  # also the curves'
     skip: bool = False  # linear paths around the encoder, the decoder and the curves
+    judges_raw_code: bool = False  # or else the code normalised over its batch
     decodes_raw_code: bool = False  # or else the normalised code, with a trainable gain and shift
 
     # First weights are normal, cut at two deviations, with deviation scale / sqrt(fan-in).
@@ -124,7 +126,9 @@ class Recipe:
             widths(1, self.generator_layers, self.generator_hidden, 1), groups=n_components
         )
         judge = NetworkShape(widths(n_components, self.discriminator_layers, self.discriminator_hidden, 1))
+        front = network(widths(1, self.front_layers, self.curve_hidden, 1), self.activation, n_inputs)
         return Plan(
+            front=front if self.front_layers else None,
             encoder=network(widths(n_inputs, self.encoder_layers, None, n_components), self.activation),
             decoder=network(
                 widths(n_components, self.decoder_layers, self.decoder_hidden, n_targets),
@@ -135,6 +139,7 @@ class Recipe:
             discriminator=judge if is_judged else None,
             batch_size=self.batch_size,
             discriminator_steps=self.discriminator_steps,
+            judges_raw_code=self.judges_raw_code,
             decodes_raw_code=self.decodes_raw_code,
             objective=self.objective,
             reconstruction=self.reconstruction,

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from ...nn import functional as terms
-from .networks import Parameters, decode, run_network
+from .networks import Parameters, decode, encode, run_network
 from .plan import Plan
 from .population import Draws, Population
 from .recipe import Recipe
@@ -27,16 +27,19 @@ class Losses:
     decoder: torch.nn.Module | None = None
 
     def encode(self, parameters: Parameters, x: torch.Tensor) -> torch.Tensor:
-        return run_network(self.plan, parameters, "encoder", x) if self.encoder is None else self.encoder(x)
+        return encode(self.plan, parameters, x) if self.encoder is None else self.encoder(x)
 
     def decode(self, parameters: Parameters, code: torch.Tensor, joint: torch.Tensor) -> torch.Tensor:
         return decode(self.plan, parameters, code, joint) if self.decoder is None else self.decoder(joint)
+
+    def as_judged(self, code: torch.Tensor) -> torch.Tensor:
+        return code if self.plan.judges_raw_code else terms.normalise(code, self.recipe.variance_floor)
 
     def marginal(self, parameters: Parameters, joint: torch.Tensor, draws: Draws) -> torch.Tensor:
         if not self.plan.generator:
             return joint.gather(0, draws.sources)
         generated = run_network(self.plan, parameters, "generator", draws.noise)
-        return terms.normalise(generated, self.recipe.variance_floor)
+        return self.as_judged(generated)
 
     def of_model(
         self, parameters: Parameters, x: torch.Tensor, target: torch.Tensor, draws: Draws
@@ -44,7 +47,7 @@ class Losses:
         """What the model minimises, and the reconstruction loss within that."""
         plan, recipe = self.plan, self.recipe
         code = self.encode(parameters, x)
-        joint = terms.normalise(code, recipe.variance_floor)
+        joint = self.as_judged(code)
         error = terms.reconstruction_loss(self.decode(parameters, code, joint) - target, plan.reconstruction)
         loss = recipe.reconstruction_weight * error
         if plan.discriminator:
@@ -62,7 +65,7 @@ class Losses:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """What the discriminator minimises, and the same without WGAN-GP's penalty."""
         with torch.no_grad():
-            joint = terms.normalise(self.encode(parameters, x), self.recipe.variance_floor)
+            joint = self.as_judged(self.encode(parameters, x))
             marginal = self.marginal(parameters, joint, draws)
         judge = partial(run_network, self.plan, parameters, "discriminator")
         loss = terms.discriminator_loss(judge, joint, marginal, self.plan.objective)
