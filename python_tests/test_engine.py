@@ -30,8 +30,6 @@ VARIANTS = {
     "generator": {"marginals": "generator", "reconstruction": "l21"},
     "wgan-gp": {"objective": "wgan-gp", "discriminator_layers": 2, "penalty_weight": 0.5},
     "wgan-gp generator": {"objective": "wgan-gp", "marginals": "generator", "penalty_weight": 0.5},
-    "raw": {"judges_raw_code": True, "decodes_raw_code": True, "whiteness_weight": 0.1},
-    "raw generator": {"judges_raw_code": True, "decodes_raw_code": True, "marginals": "generator"},
     "kl": {"objective": "kl", "reconstruction": "mse", "reconstruction_weight": 3.0},
     "smooth": {
         **ADAM,

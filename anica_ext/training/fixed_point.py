@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ..ops.linear import Projector
+from .whitening import find_whitening
 
 # Takes projections shaped [..., N] and returns G' of each and the mean of G'' along the last axis.
 UserContrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -147,3 +148,13 @@ def solve_deflation(
         free = np.linalg.svd(units[-1].w @ free.T)[2][1:] @ free
     longest = max((unit.changes for unit in units), key=len)
     return Solution(np.vstack([unit.w for unit in units]), all(unit.converged for unit in units), longest)
+
+
+def quick_unmixing(x: torch.Tensor, rng: np.random.Generator) -> np.ndarray:
+    """FastICA's matrix [rank, channel] for `x`, roughly: a start for methods that go on from it."""
+    white = find_whitening(x)
+    data = WhiteData(x, white.mean, white.inverse_spread, white.whitener * white.spread)
+    return (
+        solve_parallel(data, rng.normal(size=(white.rank,) * 2), rng, tol=1e-3, max_iter=50).w
+        @ white.whitener
+    )

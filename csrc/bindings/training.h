@@ -24,7 +24,6 @@ inline TrainPlan read_plan(py::handle description) {
   for (const auto& [name, part] : kParts) (plan.*part).net = read_network(description.attr(name));
   plan.batch = description.attr("batch_size").cast<int>();
   plan.discriminator_steps = description.attr("discriminator_steps").cast<int>();
-  plan.judges_raw_code = description.attr("judges_raw_code").cast<bool>();
   plan.decodes_raw_code = description.attr("decodes_raw_code").cast<bool>();
   plan.objective = named<Objective>(text("objective"), {"none", "gan", "wgan-gp", "kl"});
   plan.reconstruction = named<Reconstruction>(text("reconstruction"), {"l1", "l21", "mse", "log-mse"});

@@ -14,6 +14,7 @@
 #define ANICA_LAMBDA
 #define ANICA_UNROLL _Pragma("unroll")
 #define ANICA_KEEP_ROLLED _Pragma("unroll 1")
+#define ANICA_UNROLL_LITTLE _Pragma("unroll 2")
 #else
 #define ANICA_SHARED inline
 #define ANICA_INLINE inline __attribute__((always_inline))
@@ -21,6 +22,7 @@
 #define ANICA_LAMBDA __attribute__((always_inline))
 #define ANICA_UNROLL _Pragma("GCC unroll 16")
 #define ANICA_KEEP_ROLLED
+#define ANICA_UNROLL_LITTLE
 #endif
 
 namespace anica {
@@ -39,15 +41,6 @@ ANICA_SHARED constexpr I larger(I a, I b) {
 
 ANICA_SHARED constexpr Index divide_up(Index n, Index d) { return (n + d - 1) / d; }
 ANICA_SHARED constexpr Index round_up(Index n, Index multiple) { return divide_up(n, multiple) * multiple; }
-
-// Hides a value from nvcc, which would otherwise compute every address that follows from it before the
-// outermost loop and then spill them.
-ANICA_INLINE int unhoisted(int value) {
-#ifdef __CUDACC__
-  asm volatile("" : "+r"(value));
-#endif
-  return value;
-}
 
 // A compile-time count that can be passed to a generic lambda.
 template <int N>

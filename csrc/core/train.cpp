@@ -8,39 +8,55 @@ namespace {
 
 template <class T>
 struct Train {
-  TrainPlan plan;
-  TrainTiles<T> tiles;
-  Population<T> population;
+  TrainSetup<T> setup;
   Index first_step;
   int steps;
 
-  ANICA_INLINE void operator()(Index member, Workspace workspace) const {
-    if (population.diverged_at[member] >= 0) return;
-    T *activations = workspace.region<T>(0), *weights = workspace.region<T>(1);
-    T *gradient = workspace.region<T>(2), *state = population.state + member * kStateRows * plan.size;
-    const Trainer<T> trainer = {plan,        tiles,   population, population.settings[member],
-                                activations, weights, gradient,   state};
-    fill(activations, tiles.size, 0);
-    team::for_each(plan.size, [&](int i) { weights[i] = state[i], gradient[i] = 0; });
+  static constexpr std::size_t kHeaderBytes = round_up(sizeof(Trainer<T>), 128);
+
+  // The trainer lives at the head of the workspace. As a local variable it would fill a GPU thread's
+  // registers.
+  ANICA_INLINE const Trainer<T>& start(Index member, Workspace workspace) const {
+    Trainer<T>& trainer = *workspace.region<Trainer<T>>(0);
+    char* bytes = reinterpret_cast<char*>(static_cast<TrainSetup<T>*>(&trainer));
+    team::for_each(sizeof(setup), [&](int i) { bytes[i] = reinterpret_cast<const char*>(&setup)[i]; });
+    T* activations = reinterpret_cast<T*>(workspace.region<char>(0) + kHeaderBytes);
+    T *weights = workspace.region<T>(1), *gradient = workspace.region<T>(2);
+    T* state = setup.population.state + member * kStateRows * setup.plan.size;
+    fill(activations, setup.tiles.size, 0);
+    team::for_each(setup.plan.size, [&](int i) { weights[i] = state[i], gradient[i] = 0; });
+    if (team::is_leader()) {
+      trainer.member = {setup.population.settings[member],
+                        setup.population.seeds[member],
+                        activations,
+                        weights,
+                        gradient,
+                        state};
+    }
     team::sync();
-    const int rounds = plan.rounds();
-    double* losses = population.losses + member * kLossColumns;
+    return trainer;
+  }
+
+  ANICA_INLINE void operator()(Index member, Workspace workspace) const {
+    if (setup.population.diverged_at[member] >= 0) return;
+    const Trainer<T>& trainer = start(member, workspace);
     bool is_finite = true;
     for (int i = 0; i < steps && is_finite; ++i) {
       T reconstruction = 0, judging = 0;
-      for (int round = 0; round < rounds; ++round) {
-        const T loss = trainer.run_round(population.seeds[member], first_step + i, round);
+      for (int round = 0; round < trainer.plan.rounds(); ++round) {
+        const T loss = trainer.run_round(first_step + i, round);
         if (round == 0) reconstruction = loss;
-        if (round > 0) judging += loss / T(rounds - 1);
+        if (round > 0) judging += loss / T(trainer.plan.discriminator_steps);
       }
       // Every thread has the same losses, so all of them leave together.
       is_finite = std::isfinite(reconstruction + judging);
       if (!team::is_leader()) continue;
+      double* losses = trainer.population.losses + member * kLossColumns;
       losses[kReconstructionLoss] += reconstruction;
       losses[kDiscriminatorLoss] += judging;
-      if (!is_finite) population.diverged_at[member] = first_step + i;
+      if (!is_finite) trainer.population.diverged_at[member] = first_step + i;
     }
-    team::for_each(plan.size, [&](int i) { state[i] = weights[i]; });
+    team::for_each(trainer.plan.size, [&](int i) { trainer.member.state[i] = trainer.member.weights[i]; });
   }
 };
 
@@ -76,8 +92,9 @@ void TrainKernels<T>::train(const Context& context, const TrainPlan& plan, Popul
                             Index first_step, int steps) {
   const TrainTiles<T> tiles(plan, population.targets != population.inputs || plan.targets() != plan.inputs());
   const std::size_t model_bytes = plan.size * sizeof(T);
-  Launcher(context).run(Train<T>{plan, tiles, population, first_step, steps}, population.members,
-                        {{tiles.size * sizeof(T), model_bytes, model_bytes}}, /*flush_denormals=*/true);
+  Launcher(context).run(Train<T>{{plan, tiles, population}, first_step, steps}, population.members,
+                        {{Train<T>::kHeaderBytes + tiles.size * sizeof(T), model_bytes, model_bytes}},
+                        /*flush_denormals=*/true);
 }
 
 template <class T>

@@ -27,7 +27,7 @@ struct TrainPlan {
   int size;
 
   int batch, discriminator_steps;
-  bool judges_raw_code, decodes_raw_code;  // or else the code normalised over its batch
+  bool decodes_raw_code;  // or else the code normalised over its batch
   Objective objective;
   Reconstruction reconstruction;
   Optimizer optimizer;
@@ -51,7 +51,7 @@ struct TrainPlan {
             "Discriminator steps must be 0 to 65535.");
     require(encoder.net && decoder.net && decoder.net.inputs() == components(),
             "The decoder must take the code.");
-    require(!judges_raw_code || decodes_raw_code, "A code that is judged raw must be decoded raw.");
+
     require(!front.net || maps(front.net, inputs(), inputs()), "There must be one front network a channel.");
     require(!curves.net || maps(curves.net, targets(), targets()), "There must be one curve a channel.");
     require(!generator.net || maps(generator.net, components(), components()),
@@ -77,11 +77,12 @@ struct TrainPlan {
 };
 
 // The values that may differ between members. anica_ext/training/recipe.py documents them.
-#define ANICA_SETTINGS(X)                                                                  \
-  X(learning_rate)                                                                         \
-  X(discriminator_rate)                                                                    \
-  X(decay_steps) X(momentum) X(square_decay) X(epsilon) X(averaging) X(adversarial_weight) \
-      X(reconstruction_weight) X(penalty_weight) X(whiteness_weight) X(variance_floor)
+#define ANICA_SETTINGS(X)                                                                            \
+  X(learning_rate)                                                                                   \
+  X(discriminator_rate)                                                                              \
+  X(decay_steps)                                                                                     \
+  X(momentum) X(square_decay) X(epsilon) X(averaging) X(adversarial_weight) X(reconstruction_weight) \
+      X(penalty_weight) X(whiteness_weight) X(variance_floor)
 
 template <class T>
 struct Settings {

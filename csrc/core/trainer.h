@@ -7,94 +7,43 @@
 #include "core/normalisation.h"
 #include "core/optimizer.h"
 #include "core/round_draws.h"
+#include "core/train_tiles.h"
 
 namespace anica {
 
-// Where each of a step's tiles starts in the activation region.
 template <class T>
-struct TrainTiles {
-  Tile<T> tile;
-  int input, target;
-  int front_hidden, encoder_input, encoder_input_delta, encoder_hidden;
-  int code, code_delta;          // the encoder's output
-  int joint, joint_delta;        // the code as the discriminator sees it
-  int marginal, marginal_delta;  // its resampled or generated counterpart
-  int noise, generator_hidden;
-  int scores, spare;
-  int smooth_deltas;  // hidden gradients of whichever network cannot overwrite its activations
-  int joint_scales, marginal_scales, moments;
-  // The discriminator's tiles and the decoder's are never in use together, and share their memory.
-  int judge_hidden, judge_deltas;
-  int rescaled, decoder_hidden, decoded, curves_hidden, output, decoded_delta;
-  int size = 0;
-
-  TrainTiles(const TrainPlan& plan, bool has_own_target) : tile(Tile<T>::of(plan.batch)) {
-    const auto numbers = [&](Index count) {
-      const int start = size;
-      size = checked_size(size + round_up(count, TrainPlan::kAlignment), "A batch's activations");
-      return start;
-    };
-    const auto rows = [&](Index count) { return numbers(count * tile.stride); };
-    const int components = plan.components(), judge_rows = plan.discriminator.net.hidden_rows;
-    input = rows(plan.inputs());
-    target = has_own_target ? rows(plan.targets()) : input;
-    front_hidden = rows(plan.front.net.hidden_rows);
-    encoder_input = plan.front.net ? rows(plan.inputs()) : input;
-    encoder_input_delta = rows(plan.front.net ? plan.inputs() : 0);
-    encoder_hidden = rows(plan.encoder.net.hidden_rows);
-    for (int* start : {&code, &code_delta, &joint_delta, &marginal, &marginal_delta})
-      *start = rows(components);
-    joint = plan.judges_raw_code ? code : rows(components);
-    noise = rows(plan.generator.net ? components : 0);
-    generator_hidden = rows(plan.generator.net.hidden_rows);
-    scores = rows(1);
-    spare = rows(1);
-    int smooth_rows = 0;
-    for (const Part* part : {&plan.front, &plan.encoder, &plan.decoder, &plan.curves, &plan.generator}) {
-      if (part->net.activation != Activation::kRelu) smooth_rows = larger(smooth_rows, part->net.hidden_rows);
-    }
-    smooth_deltas = rows(smooth_rows);
-    joint_scales = numbers(components);
-    marginal_scales = numbers(components);
-    moments = numbers(Index(components) * components);
-
-    const int shared_start = size;
-    judge_hidden = rows(judge_rows);
-    judge_deltas = rows(plan.objective == Objective::kWassersteinGp ? judge_rows : 0);
-    const int judge_end = size;
-    size = shared_start;
-    rescaled = rows(plan.decodes_raw_code ? 0 : components);
-    decoder_hidden = rows(plan.decoder.net.hidden_rows);
-    decoded = rows(plan.targets());
-    curves_hidden = rows(plan.curves.net.hidden_rows);
-    output = plan.curves.net ? rows(plan.targets()) : decoded;
-    decoded_delta = plan.curves.net ? rows(plan.targets()) : decoded;
-    size = larger(size, judge_end);
-  }
+struct TrainSetup {
+  TrainPlan plan;
+  TrainTiles<T> tiles;
+  Population<T> population;
 };
 
 template <class T>
-struct Trainer {
+struct Member {
+  Settings<T> settings;
+  std::int64_t seed;
+  T *activations, *weights, *gradient;  // in the team's workspace
+  T* state;                             // in the population's
+};
+
+template <class T>
+struct Trainer : TrainSetup<T> {
   using P = Pack<T>;
+  using TrainSetup<T>::plan, TrainSetup<T>::tiles, TrainSetup<T>::population;
 
-  const TrainPlan& plan;
-  const TrainTiles<T>& tiles;
-  const Population<T>& population;
-  const Settings<T>& settings;
-  T *activations, *weights, *gradient;  // the team's workspace
-  T* state;                             // the member's
+  Member<T> member;
 
-  ANICA_INLINE T* at(int start) const { return activations + unhoisted(start); }
+  ANICA_INLINE T* at(int start) const { return member.activations + start; }
 
   ANICA_INLINE void run(const Part& part, int input, int hidden, int output) const {
-    forward(tiles.tile, part.net, weights + part.offset, at(input), at(hidden), at(output));
+    forward(tiles.tile, part.net, member.weights + part.offset, at(input), at(hidden), at(output));
   }
 
   ANICA_INLINE void run_backward(const Part& part, int input, int hidden, int output_delta, T* input_delta,
                                  bool learns = true) const {
     T* deltas = at(part.net.activation == Activation::kRelu ? hidden : tiles.smooth_deltas);
-    backward(tiles.tile, part.net, weights + part.offset, at(input), at(hidden), at(output_delta), deltas,
-             learns ? gradient + part.offset : nullptr, input_delta);
+    backward(tiles.tile, part.net, member.weights + part.offset, at(input), at(hidden), at(output_delta),
+             deltas, learns ? member.gradient + part.offset : nullptr, input_delta);
   }
 
   ANICA_INLINE void gather(RoundDraws draws, const T* data, int width, T* to) const {
@@ -113,8 +62,8 @@ struct Trainer {
     team::sync();
     if (plan.front.net) run(plan.front, tiles.input, tiles.front_hidden, tiles.encoder_input);
     run(plan.encoder, tiles.encoder_input, tiles.encoder_hidden, tiles.code);
-    if (plan.judges_raw_code || !uses_joint()) return;
-    normalise(tiles.tile, plan.components(), settings.variance_floor, at(tiles.code), at(tiles.joint),
+    if (!uses_joint()) return;
+    normalise(tiles.tile, plan.components(), member.settings.variance_floor, at(tiles.code), at(tiles.joint),
               at(tiles.joint_scales));
   }
 
@@ -128,8 +77,8 @@ struct Trainer {
     if (plan.generator.net) {
       draws.fill_noise(tile, plan.components(), at(tiles.noise), marginal);
       run(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal);
-      if (plan.judges_raw_code) return;
-      normalise(tile, plan.components(), settings.variance_floor, marginal, marginal,
+
+      normalise(tile, plan.components(), member.settings.variance_floor, marginal, marginal,
                 at(tiles.marginal_scales));
       return;
     }
@@ -143,10 +92,8 @@ struct Trainer {
     const Tile<T> tile = tiles.tile;
     T *joint_delta = at(tiles.joint_delta), *marginal_delta = at(tiles.marginal_delta);
     if (plan.generator.net) {
-      if (!plan.judges_raw_code) {
-        normalise_backward(tile, plan.components(), at(tiles.marginal), at(tiles.marginal_scales),
-                           marginal_delta);
-      }
+      normalise_backward(tile, plan.components(), at(tiles.marginal), at(tiles.marginal_scales),
+                         marginal_delta);
       run_backward(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal_delta, nullptr);
       return;
     }
@@ -170,7 +117,8 @@ struct Trainer {
       T* delta = for_model ? at(side ? tiles.marginal_delta : tiles.joint_delta) : nullptr;
       run(plan.discriminator, samples, tiles.judge_hidden, tiles.scores);
       loss += judging_loss(tiles.tile, is_linear, T(side ? -1 : 1),
-                           for_model ? -settings.adversarial_weight : 1, at(tiles.scores), at(tiles.spare));
+                           for_model ? -member.settings.adversarial_weight : 1, at(tiles.scores),
+                           at(tiles.spare));
       run_backward(plan.discriminator, samples, tiles.judge_hidden, tiles.scores, delta, !for_model);
     }
     return loss;
@@ -180,7 +128,7 @@ struct Trainer {
   ANICA_INLINE void penalise_slope(RoundDraws draws) const {
     const Tile<T> tile = tiles.tile;
     const Network& net = plan.discriminator.net;
-    const T *judge_weights = weights + plan.discriminator.offset, *joint = at(tiles.joint);
+    const T *judge_weights = member.weights + plan.discriminator.offset, *joint = at(tiles.joint);
     T *points = at(tiles.marginal), *slopes = at(tiles.marginal_delta), *blend = at(tiles.spare);
     T *ones = at(tiles.scores), *hidden = at(tiles.judge_hidden), *deltas = at(tiles.judge_deltas);
     team::for_each(tile.columns, [&](int i) { blend[i] = draws.blend(i), ones[i] = i < tile.live; });
@@ -192,9 +140,9 @@ struct Trainer {
     team::sync();
     forward(tile, net, judge_weights, points, hidden, nullptr);
     backward(tile, net, judge_weights, points, hidden, ones, deltas, nullptr, slopes);
-    slope_penalty(tile, plan.components(), settings.penalty_weight, slopes);
+    slope_penalty(tile, plan.components(), member.settings.penalty_weight, slopes);
     backward_of_backward(tile, net, judge_weights, slopes, hidden, ones, deltas,
-                         gradient + plan.discriminator.offset);
+                         member.gradient + plan.discriminator.offset);
   }
 
   // Leaves the gradient of the decoder's input in `code_delta`.
@@ -203,7 +151,7 @@ struct Trainer {
     const int input = plan.decodes_raw_code ? tiles.code : tiles.rescaled;
     if (!plan.decodes_raw_code) {
       tile.for_packs(plan.components(), [&](int r, int, int i) ANICA_LAMBDA {
-        (P::load(at(tiles.joint) + i) * weights[plan.gain + r] + weights[plan.shift + r])
+        (P::load(at(tiles.joint) + i) * member.weights[plan.gain + r] + member.weights[plan.shift + r])
             .store(at(input) + i);
       });
       team::sync();
@@ -211,7 +159,7 @@ struct Trainer {
     run(plan.decoder, input, tiles.decoder_hidden, tiles.decoded);
     if (plan.curves.net) run(plan.curves, tiles.decoded, tiles.curves_hidden, tiles.output);
     const T loss =
-        reconstruction_loss(tile, plan.reconstruction, plan.targets(), settings.reconstruction_weight,
+        reconstruction_loss(tile, plan.reconstruction, plan.targets(), member.settings.reconstruction_weight,
                             at(tiles.target), at(tiles.output), at(tiles.spare));
     if (plan.curves.net) {
       run_backward(plan.curves, tiles.decoded, tiles.curves_hidden, tiles.output, at(tiles.decoded_delta));
@@ -227,17 +175,16 @@ struct Trainer {
     const bool is_raw = plan.decodes_raw_code, is_judged = plan.objective != Objective::kNone;
     T *code_delta = at(tiles.code_delta), *joint_delta = at(tiles.joint_delta);
     if (!is_raw) {
-      add_outer(tile, code_delta, at(tiles.joint), Totals<T>{gradient + plan.gain, components, 1, 1, 1});
-      add_row_sums(tile, code_delta, Totals<T>{gradient + plan.shift, 1, 1, components, 0});
+      add_outer(tile, code_delta, at(tiles.joint),
+                Totals<T>{member.gradient + plan.gain, components, 1, 1, 1});
+      add_row_sums(tile, code_delta, Totals<T>{member.gradient + plan.shift, 1, 1, components, 0});
       tile.for_packs(components, [&](int r, int, int i) ANICA_LAMBDA {
         const P judged = is_judged ? P::load(joint_delta + i) : P(T(0));
-        (judged + P::load(code_delta + i) * weights[plan.gain + r]).store(joint_delta + i);
+        (judged + P::load(code_delta + i) * member.weights[plan.gain + r]).store(joint_delta + i);
       });
       team::sync();
     }
-    if (!plan.judges_raw_code) {
-      normalise_backward(tile, components, at(tiles.joint), at(tiles.joint_scales), joint_delta);
-    }
+    normalise_backward(tile, components, at(tiles.joint), at(tiles.joint_scales), joint_delta);
     tile.for_packs(components, [&](int, int, int i) ANICA_LAMBDA {
       (P::load(joint_delta + i) + (is_raw ? P::load(code_delta + i) : P(T(0)))).store(code_delta + i);
     });
@@ -250,8 +197,8 @@ struct Trainer {
     }
     const T loss = reconstruct();
     if (uses_joint()) join_gradients();
-    if (settings.whiteness_weight > 0) {
-      add_whiteness_gradient(tiles.tile, plan.components(), settings.whiteness_weight, at(tiles.code),
+    if (member.settings.whiteness_weight > 0) {
+      add_whiteness_gradient(tiles.tile, plan.components(), member.settings.whiteness_weight, at(tiles.code),
                              at(tiles.moments), at(tiles.code_delta));
     }
     run_backward(plan.encoder, tiles.encoder_input, tiles.encoder_hidden, tiles.code_delta,
@@ -263,8 +210,8 @@ struct Trainer {
 
   // Round 0 updates the model and returns its reconstruction loss. A later round updates the discriminator
   // and returns that one's loss.
-  ANICA_INLINE T run_round(std::int64_t seed, Index step, int round) const {
-    const RoundDraws draws(seed, step, round);
+  ANICA_INLINE T run_round(Index step, int round) const {
+    const RoundDraws draws(member.seed, step, round);
     const bool for_model = round == 0;
     encode(draws, for_model);
     T loss = 0;
@@ -278,10 +225,11 @@ struct Trainer {
       penalise_slope(draws);
     }
     const int first = for_model ? 0 : plan.model_size, end = for_model ? plan.model_size : plan.size;
-    const T rate =
-        (for_model ? settings.learning_rate : settings.discriminator_rate) * decayed(settings, step);
-    descend(plan.optimizer, &settings, rate, for_model ? step + 1 : step * plan.discriminator_steps + round,
-            end - first, weights + first, gradient + first, state + first, plan.size);
+    const T rate = (for_model ? member.settings.learning_rate : member.settings.discriminator_rate) *
+                   decayed(member.settings, step);
+    descend(plan.optimizer, &member.settings, rate,
+            for_model ? step + 1 : step * plan.discriminator_steps + round, end - first,
+            member.weights + first, member.gradient + first, member.state + first, plan.size);
     return loss;
   }
 };

@@ -14,12 +14,12 @@
 
 namespace anica {
 
-// A whole number of waves on an H100, and close to one on an A100. Fixed, like the order of sums.
-constexpr Index kTargetTasks = 1056;
+// A whole number of waves on an H100. Fixed, like the order of sums.
+constexpr Index kTargetTasks = 1188;
 // Multiply-adds below which a task is not worth a block of its own.
 constexpr Index kMinTaskWork = 1 << 17;
-// Caps registers at 128 a thread.
-constexpr int kBlocksPerProcessor = 2;
+// Leaves a thread 168 registers, which the trainer needs to avoid spills.
+constexpr int kBlocksPerProcessor = 3;
 
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
@@ -83,7 +83,7 @@ class Launcher {
     if (tasks == 0) return;
     const Index processors = attribute(cudaDevAttrMultiProcessorCount);
     const std::size_t most_shared = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    Placement placement = place(sizes, most_shared, tasks > processors);
+    Placement placement = place(sizes, most_shared, divide_up(tasks, processors));
     const Index blocks = smaller(tasks, processors * kBlocksPerProcessor * (placement.spill_bytes ? 1 : 64));
     if (placement.spill_bytes) placement.spill = scratch<char>(blocks * placement.spill_bytes);
     // Always the maximum: another thread may be launching this kernel with another size.
@@ -104,10 +104,14 @@ class Launcher {
     return value;
   }
 
-  static Placement place(RegionSizes sizes, std::size_t most_shared, bool is_crowded) {
-    // With more tasks than processors, leave room for a second block unless the hottest region needs it.
-    const std::size_t fair_share = most_shared / kBlocksPerProcessor - 1024;
-    const std::size_t budget = is_crowded && sizes.bytes[0] <= fair_share ? fair_share : most_shared;
+  static Placement place(RegionSizes sizes, std::size_t most_shared, Index tasks_per_processor) {
+    // Share a processor among as many blocks as have work and can keep their hottest region in shared memory.
+    const auto share_of = [&](Index blocks) {
+      return most_shared / blocks - 1024;
+    };  // less the driver's part
+    Index blocks = smaller<Index>(tasks_per_processor, kBlocksPerProcessor);
+    while (blocks > 1 && sizes.bytes[0] > share_of(blocks)) --blocks;
+    const std::size_t budget = share_of(blocks);
     Placement placement = {};
     for (int r = 0; r < kRegions; ++r) {
       const std::size_t bytes = round_up(sizes.bytes[r], 16);

@@ -16,7 +16,7 @@ struct NarrowStep {
   using P = Pack<float>;
   static constexpr int kPairs = kBlockThreads / 2, kWarps = kBlockThreads / kWarpThreads;
   static constexpr int kSums = kNarrowWidth + 2;                        // for a component
-  static constexpr int kInFlight = IsDense && !IsStandardised ? 3 : 1;  // as many as registers allow
+  static constexpr int kInFlight = IsStandardised || !IsDense ? 2 : 4;  // as many as registers allow
 
   Projection<float> projection;
   float alpha;
@@ -110,7 +110,7 @@ struct NarrowStep {
       ANICA_UNROLL
       for (int i = 0; i < kInFlight; ++i) accumulate(x[i], weights, standardisers, sums);
     }
-    for (; kInFlight > 1 && row < rows; row += kPairs) {
+    for (; row < rows; row += kPairs) {
       read(first + row * stride, layout.channels, x[0]);
       accumulate(x[0], weights, standardisers, sums);
     }

@@ -6,7 +6,7 @@
 #include "pack.h"
 
 #ifndef ANICA_BLOCK_THREADS
-#define ANICA_BLOCK_THREADS 256
+#define ANICA_BLOCK_THREADS 128
 #endif
 
 namespace anica {

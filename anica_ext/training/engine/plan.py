@@ -25,7 +25,6 @@ class Plan:
     discriminator: NetworkShape | None
     batch_size: int
     discriminator_steps: int
-    judges_raw_code: bool
     decodes_raw_code: bool
     objective: str
     reconstruction: str

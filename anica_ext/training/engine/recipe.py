@@ -50,7 +50,6 @@ class Recipe:
     activation: str = "relu"  # the encoder's
     decoder_activation: str = "relu"  # also the curves'
     skip: bool = False  # linear paths around the encoder, the decoder and the curves
-    judges_raw_code: bool = False  # or else the code normalised over its batch
     decodes_raw_code: bool = False  # or else the normalised code, with a trainable gain and shift
 
     # First weights are normal, cut at two deviations, with deviation scale / sqrt(fan-in).
@@ -139,7 +138,6 @@ class Recipe:
             discriminator=judge if is_judged else None,
             batch_size=self.batch_size,
             discriminator_steps=self.discriminator_steps,
-            judges_raw_code=self.judges_raw_code,
             decodes_raw_code=self.decodes_raw_code,
             objective=self.objective,
             reconstruction=self.reconstruction,

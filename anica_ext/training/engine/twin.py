@@ -33,7 +33,7 @@ class Losses:
         return decode(self.plan, parameters, code, joint) if self.decoder is None else self.decoder(joint)
 
     def as_judged(self, code: torch.Tensor) -> torch.Tensor:
-        return code if self.plan.judges_raw_code else terms.normalise(code, self.recipe.variance_floor)
+        return terms.normalise(code, self.recipe.variance_floor)
 
     def marginal(self, parameters: Parameters, joint: torch.Tensor, draws: Draws) -> torch.Tensor:
         if not self.plan.generator:
@@ -121,11 +121,9 @@ class Twin:
     ) -> None:
         self._population, self._member, self.recipe = population, member, population.recipes[member]
         self.losses = Losses(population.plan, self.recipe, encoder, decoder)
-        self._weights = {
-            name: value.requires_grad_() for name, value in population.parameters(member).items()
-        }
-        judging = [value for name, value in self._weights.items() if name.startswith("discriminator")]
-        model = [value for name, value in self._weights.items() if not name.startswith("discriminator")]
+        self.weights = {name: value.requires_grad_() for name, value in population.parameters(member).items()}
+        judging = [value for name, value in self.weights.items() if name.startswith("discriminator")]
+        model = [value for name, value in self.weights.items() if not name.startswith("discriminator")]
         modules = torch.nn.ModuleList(module for module in (encoder, decoder) if module is not None)
         model += [value for value in modules.parameters() if value.requires_grad]
         self._model, self._judge = Descent(model, self.recipe), Descent(judging, self.recipe)
@@ -145,11 +143,11 @@ class Twin:
             first, *later = map(
                 Draws._make, zip(*self._population.draws(self._member, self.step), strict=True)
             )
-            loss, error = self.losses.of_model(self._weights, inputs[first.rows], targets[first.rows], first)
+            loss, error = self.losses.of_model(self.weights, inputs[first.rows], targets[first.rows], first)
             self._descend(self._model, loss, "learning_rate")
             totals[0] += error.detach()
             for draws in later:
-                loss, plain = self.losses.of_discriminator(self._weights, inputs[draws.rows], draws)
+                loss, plain = self.losses.of_discriminator(self.weights, inputs[draws.rows], draws)
                 self._descend(self._judge, loss, "discriminator_rate")
                 totals[1] += plain.detach() / len(later)
             self.step += 1
@@ -161,4 +159,4 @@ class Twin:
         for descent in (self._model, self._judge):
             if self.recipe.averaging and descent.weights:
                 torch._foreach_copy_(descent.weights, descent.averages)
-        return {name: value.detach() for name, value in self._weights.items()}
+        return {name: value.detach() for name, value in self.weights.items()}

@@ -1,4 +1,4 @@
-"""Shows how far a pass over a recording has come, and the time left."""
+"""Shows how far a long job has come, and the time left."""
 
 import sys
 import time

@@ -1,0 +1,187 @@
+"""Adversarial non-linear ICA, after Brakel and Bengio (2017)."""
+
+import sys
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from ..devices import DeviceLike
+from ..nn.functional import OBJECTIVES, normalise
+from ..progress import progress_of
+from ..training.engine import default, paper
+from ..training.engine.networks import run_network
+from ..training.engine.population import Population
+from ..training.engine.preparation import Preparation, standardising, unchanged
+from ..training.engine.recipe import Recipe
+from ..training.engine.selection import train_and_choose, train_modules
+from ..training.engine.starts import start_from
+from ..training.engine.twin import Losses
+from .encoding import EncodingSeparator
+
+_POSITIVE_OR_NONE = [Interval(Integral, 1, None, closed="left"), None]
+_MODULE_STEPS = 4000
+_FROZEN_NOISE_ROWS = 65_536
+
+
+class Anica(EncodingSeparator):
+    """Trains an auto-encoder whose code a discriminator cannot tell from the product of its marginals.
+
+    Args:
+        n_components: the number of sources. None is the rank, or for "mlp" mixing a count found from the data.
+        mixing: "linear", "pnl" (linear, then one curve a channel) or "mlp".
+        marginals: "resample" shuffles the code's columns; "generator" learns them (Anica-g, see `sample`).
+        objective: "gan", "wgan-gp" or "kl".
+        recipe: "default" needs no tuning and takes seconds. "paper" is the authors' own.
+        hidden, batch_size, learning_rate: replace the recipe's values.
+        overrides: replaces any other values of the recipe, by name. docs/anica.md lists them.
+        n_steps: the default recipe runs at most this many, and the paper's exactly this many.
+        n_restarts: models to train side by side. The one that leaves the least dependence is kept.
+        encoder, decoder: float32 modules to use in place of the built-in networks. Copies of them are trained,
+            in plain PyTorch, and kept as `encoder_` and `decoder_`.
+        progress: whether to show a progress bar. None shows one on a terminal.
+        random_state, device: as for every estimator.
+
+    Attributes:
+        recipe_: every value that was used.
+        dependence_: `metrics.dependence` of the sources of the rows that the fit saw.
+        n_iter_, converged_, history_: the steps run, whether the dependence had levelled off, and its course.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **EncodingSeparator._parameter_constraints,
+        "mixing": [StrOptions({"linear", "pnl", "mlp"})],
+        "marginals": [StrOptions({"resample", "generator"})],
+        "objective": [StrOptions(set(OBJECTIVES))],
+        "recipe": [StrOptions({"default", "paper"})],
+        "hidden": _POSITIVE_OR_NONE,
+        "batch_size": _POSITIVE_OR_NONE,
+        "learning_rate": [Interval(Real, 0, None, closed="left"), None],
+        "overrides": [dict, None],
+        "n_steps": [Interval(Integral, 0, None, closed="left"), None],
+        "n_restarts": _POSITIVE_OR_NONE,
+        "encoder": [torch.nn.Module, None],
+        "decoder": [torch.nn.Module, None],
+        "progress": ["boolean", None],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        mixing: str = "pnl",
+        marginals: str = "resample",
+        objective: str = "gan",
+        recipe: str = "default",
+        hidden: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        overrides: dict[str, Any] | None = None,
+        n_steps: int | None = None,
+        n_restarts: int | None = None,
+        encoder: torch.nn.Module | None = None,
+        decoder: torch.nn.Module | None = None,
+        progress: bool | None = None,
+        random_state: Any = None,
+        device: DeviceLike = None,
+    ) -> None:
+        self.n_components = n_components
+        self.mixing = mixing
+        self.marginals = marginals
+        self.objective = objective
+        self.recipe = recipe
+        self.hidden = hidden
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.overrides = overrides
+        self.n_steps = n_steps
+        self.n_restarts = n_restarts
+        self.encoder = encoder
+        self.decoder = decoder
+        self.progress = progress
+        self.random_state = random_state
+        self.device = device
+
+    def sample(self, n_samples: int, random_state: int | None = None) -> np.ndarray:
+        """Independent draws from the learned distribution of each source. Needs `marginals="generator"`."""
+        check_is_fitted(self, "n_components_")
+        networks, weights = self._networks(torch.device("cpu"))
+        if not networks.plan.generator:
+            raise ValueError("Only a model fitted with marginals='generator' can sample.")
+        # Extra rows give the normalisation steady statistics, however few samples are asked for.
+        shape = (n_samples + _FROZEN_NOISE_ROWS, self.n_components_)
+        noise = torch.from_numpy(np.random.default_rng(random_state).standard_normal(shape, dtype=np.float32))
+        blocks = [run_network(networks.plan, weights, "generator", block) for block in noise.split(4096)]
+        code = normalise(torch.cat(blocks), networks.recipe.variance_floor)[:n_samples].numpy()
+        return (code * self._code_scale()) @ self.code_unmixing_.T
+
+    def _fit(self, x: torch.Tensor) -> None:
+        self._recipe(1)  # refuses bad values before any work
+        rng, is_paper = self._rng(), self.recipe == "paper"
+        sample = self._sample(x, rng)
+        count = self._components_within(self._rank(sample, x), x.shape[1])
+        start = None
+        if is_paper or self._has_modules():
+            preparation = Preparation.by_channel(unchanged(sample) if is_paper else standardising(sample))
+        else:
+            preparation, start = default.warm_start(
+                sample, self.mixing, count, self.n_components is None, rng
+            )
+            count = len(start)
+
+        recipe, rows = self._recipe(count), x if is_paper else sample
+        n_restarts = self.n_restarts or (1 if start is None else default.RESTARTS)
+        inputs, judged = preparation.inputs(rows), preparation.inputs(sample)
+        targets = preparation.targets(rows) if start is not None and self.mixing != "pnl" else None
+        population = Population(
+            inputs, count, [recipe] * n_restarts, rng.integers(2**63, size=n_restarts), targets
+        )
+        if start is not None:
+            for member in range(n_restarts):
+                start_from(population, member, default.varied_start(start, member, rng))
+
+        n_steps = self._steps(len(sample))
+        shown = sys.stderr.isatty() if self.progress is None else self.progress
+        self.encoder_ = self.decoder_ = None
+        with progress_of("Training", n_steps, shown) as done:
+            if self._has_modules():
+                outcome, self.encoder_, self.decoder_ = train_modules(
+                    population, self.encoder, self.decoder, judged, n_steps, done
+                )
+            else:
+                outcome = train_and_choose(population, judged, n_steps, not is_paper, done)
+        self.n_iter_, self.converged_ = outcome.steps, outcome.has_settled
+        self.dependence_, self.history_ = outcome.dependence, np.array(outcome.history)
+        with torch.no_grad():
+            code = Losses(population.plan, recipe, self.encoder_).encode(outcome.weights, judged)
+        self._keep(
+            sample, preparation, recipe, outcome.weights, code.double().numpy(force=True), np.eye(count)
+        )
+
+    def _has_modules(self) -> bool:
+        return self.encoder is not None or self.decoder is not None
+
+    def _steps(self, n_samples: int) -> int:
+        if self.n_steps is not None:
+            return self.n_steps
+        if self.recipe == "paper":
+            return paper.STEPS
+        return min(
+            _MODULE_STEPS if self._has_modules() else default.STEPS, default.STEPS_PER_SAMPLE * n_samples
+        )
+
+    def _recipe(self, count: int) -> Recipe:
+        if self.recipe == "paper":
+            recipe = paper.paper_recipe(self.mixing, self.marginals)
+        elif self._has_modules():
+            recipe = default.module_recipe(self.mixing, count)
+        else:
+            recipe = default.default_recipe(self.mixing, count, self.objective)
+        named = {"hidden": self.hidden, "batch_size": self.batch_size, "learning_rate": self.learning_rate}
+        values = {name: value for name, value in named.items() if value is not None} | (self.overrides or {})
+        if self.hidden and recipe.front_layers:
+            values = {"curve_hidden": self.hidden} | values  # these are then the encoder's hidden units
+        return recipe.override(**{"marginals": self.marginals, "objective": self.objective} | values)
