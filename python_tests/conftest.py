@@ -57,6 +57,19 @@ def threads():
     torch.set_num_threads(before)
 
 
+@pytest.fixture(scope="module")
+def ray_address():
+    """A real cluster on loopback, with two CPUs and one GPU that exists only in Ray's accounts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # makes Ray keep to loopback, on Linux too
+        cluster_utils = pytest.importorskip("ray.cluster_utils")
+        node = {"num_cpus": 2, "num_gpus": 1, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
+        cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=node)
+        yield cluster.address
+        cluster.shutdown()
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--kernels", type=Path, help="test this compiled module in place of the installed builds"

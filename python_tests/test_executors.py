@@ -21,19 +21,6 @@ def test_in_process_goes_on_past_an_error():
     assert isinstance(outcomes[1].error, ZeroDivisionError)
 
 
-@pytest.fixture(scope="module")
-def ray_address():
-    """A real cluster on loopback, with two CPUs and one GPU that exists only in Ray's accounts."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # makes Ray keep to loopback, on Linux too
-        cluster_utils = pytest.importorskip("ray.cluster_utils")
-        node = {"num_cpus": 2, "num_gpus": 1, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
-        cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=node)
-        yield cluster.address
-        cluster.shutdown()
-
-
 @pytest.mark.slow
 def test_ray_retries_a_killed_worker_and_yields_as_tasks_finish(ray_address, tmp_path):
     def work(task, device):

@@ -5,7 +5,10 @@ import typer
 from .apply import apply
 from .console import run_with_plain_messages
 from .demo import demo
+from .doctor import doctor
+from .reproduce import reproduce
 from .separate import separate
+from .sweep import sweep
 
 app = typer.Typer(
     help="Blind source separation: recover the sources from a recording of their mixture.",
@@ -16,6 +19,9 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(separate)
 app.command()(apply)
+app.command()(sweep)
+app.command()(reproduce)
+app.command()(doctor)
 
 
 def main() -> None:
