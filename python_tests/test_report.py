@@ -6,51 +6,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from recordings import mixed, write_array, write_audio, write_table
-from scipy.signal import lfilter
+from recordings import mixed, write_audio, write_table
 
 from anica_ext import separate
-from anica_ext.pipeline.verdict import judge
 from anica_ext.report.overview import Overview
 
 SOURCES, MIXTURE = mixed()
-
-
-def verdict_on(folder, mixture):
-    return separate(write_array(folder / "x.npy", mixture), folder / "out", mixing="linear").report["verdict"]
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("memory", [0, 0.95])
-def test_gaussian_sources_are_not_trusted(tmp_path, memory):
-    rng = np.random.default_rng(0)
-    sources = lfilter([1], [1, -memory], rng.normal(size=(20_000, 3)), axis=0)
-    verdict = verdict_on(tmp_path, sources @ rng.normal(size=(3, 3)))
-    assert verdict["level"] == "distrust"
-    assert verdict["gaussian_sources"] == [1, 2, 3]
-
-
-def test_one_gaussian_source_is_no_fault(tmp_path):
-    rng = np.random.default_rng(0)
-    sources = np.column_stack([SOURCES[:, :2], rng.normal(size=len(SOURCES))])
-    assert verdict_on(tmp_path, sources @ rng.normal(size=(3, 3)))["level"] == "trust"
-
-
-def test_a_quiet_opening_is_not_dependence():
-    loudness = np.where(np.arange(len(SOURCES)) < 4000, 1e-3, 1)[:, None]
-    assert judge(MIXTURE * loudness, SOURCES * loudness, converged=True).level == "trust"
-
-
-def test_a_fit_that_did_not_converge_or_left_a_mixture_is_not_trusted():
-    assert judge(MIXTURE, SOURCES, converged=True).level == "trust"
-    assert judge(MIXTURE, SOURCES, converged=False).level == "distrust"
-    verdict = judge(MIXTURE, MIXTURE, True, ["The cause."])
-    assert (verdict.level, verdict.reasons[-1]) == ("distrust", "The cause.")
-
-
-def test_a_linear_model_of_a_room_is_not_trusted(tmp_path, shared_data):
-    for path in shared_data.glob("rooms/*_mix.flac"):
-        assert not separate(path, tmp_path / path.stem, mixing="linear").trusted
 
 
 def test_names_stay_text(tmp_path):

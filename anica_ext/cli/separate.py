@@ -12,9 +12,8 @@ def separate(
     inputs: options.Inputs,
     output: options.Output,
     mixing: Annotated[
-        str | None,
-        Option(help="How the sources were mixed: linear, pnl, mlp or room.", show_default="linear"),
-    ] = None,
+        str, Option(help="How the sources were mixed: linear, pnl, mlp, room, or auto to find out.")
+    ] = "auto",
     method: Annotated[
         str | None,
         Option(help="fastica, pnl, autoencoder, anica or iva.", show_default="the best for the mixing"),

@@ -1,4 +1,4 @@
-"""Chooses the estimator for a recording, and fits it."""
+"""The estimators that the user can ask for, and how each is fitted."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -26,14 +26,13 @@ METHODS = {
     "room": ("iva",),
 }
 DEFAULT_METHODS = {"linear": ("fastica",), "pnl": ("pnl",), "mlp": ("autoencoder", "anica"), "room": ("iva",)}
-CHANNEL_LIMITS = {"fastica": MAX_CHANNELS, "pnl": 64, "autoencoder": 256, "anica": 256, "iva": 16}
 
 
 @dataclass(frozen=True)
 class Request:
     """What the user asked of the fit."""
 
-    mixing: str | None = None
+    mixing: str = "auto"
     method: str | None = None
     n_components: int | None = None
     device: str | None = None
@@ -41,11 +40,11 @@ class Request:
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.mixing not in (None, *METHODS):
-            raise ValueError(f"Unknown mixing {self.mixing!r}. Use one of: {', '.join(METHODS)}.")
+        if self.mixing not in ("auto", *METHODS):
+            raise ValueError(f"Unknown mixing {self.mixing!r}. Use one of: auto, {', '.join(METHODS)}.")
         if self.method not in (None, *ESTIMATORS):
             raise ValueError(f"Unknown method {self.method!r}. Use one of: {', '.join(ESTIMATORS)}.")
-        if self.mixing and self.method not in (None, *METHODS[self.mixing]):
+        if self.mixing != "auto" and self.method not in (None, *METHODS[self.mixing]):
             fitting = " or ".join(METHODS[self.mixing])
             raise ValueError(f"Method {self.method} does not undo {self.mixing} mixing. Use {fitting}.")
         if self.n_components is not None and self.n_components < 1:
@@ -53,12 +52,17 @@ class Request:
         if not 0 <= self.seed < 2**32:
             raise ValueError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
 
+    @property
+    def automatic(self) -> bool:
+        return self.mixing == "auto" and not self.method
+
     def candidates(self) -> tuple[str, tuple[str, ...]]:
-        """The mixing to assume, and the methods to try on it."""
+        """The mixing to assume first, and the methods to try on it."""
         if not self.method:
-            return self.mixing or "linear", DEFAULT_METHODS[self.mixing or "linear"]
+            mixing = "linear" if self.automatic else self.mixing
+            return mixing, DEFAULT_METHODS[mixing]
         usual = "pnl" if self.method == "anica" else next(m for m in METHODS if self.method in METHODS[m])
-        return self.mixing or usual, (self.method,)
+        return usual if self.mixing == "auto" else self.mixing, (self.method,)
 
 
 @dataclass
@@ -69,14 +73,22 @@ class Choice:
     reason: str
     # The remaining dependence of each model that was compared.
     scores: dict[str, float] = field(default_factory=dict)
-    # Sentences for the verdict to give if the separation fails.
-    likely_causes: list[str] = field(default_factory=list)
+    # The other mixings that were tried.
+    considered: list[str] = field(default_factory=list)
+
+
+def channel_limit(method: str) -> int:
+    if method == "fastica":
+        return MAX_CHANNELS
+    from ..estimators import encoding, iva, pnl
+
+    return {"pnl": pnl.MAX_CHANNELS, "iva": iva.MAX_MICROPHONES}.get(method, encoding.MAX_CHANNELS)
 
 
 def check_request(request: Request, recording: Recording) -> None:
     """Refuses what cannot work, before the recording is read."""
     mixing, methods = request.candidates()
-    limit = min(CHANNEL_LIMITS[method] for method in methods)
+    limit = min(map(channel_limit, methods))
     if recording.n_channels > limit:
         raise ValueError(
             f"{recording.name} has {recording.n_channels} channels; the limit for {mixing} mixing by "
@@ -88,13 +100,12 @@ def check_request(request: Request, recording: Recording) -> None:
         )
 
 
-def choose_and_fit(request: Request, sample: Sample) -> Choice:
+def fit_as_asked(request: Request, sample: Sample) -> Choice:
     mixing, methods = request.candidates()
     models = {ESTIMATORS[method]: fit(method, mixing, request, sample) for method in methods}
     if len(models) == 1:
         [(name, model)] = models.items()
-        origin = "as asked" if request.mixing or request.method else "the default"
-        return Choice(model, mixing, f"{name} for {mixing} mixing, {origin}.")
+        return Choice(model, mixing, f"{name} for {mixing} mixing, as asked.")
     from ..metrics import dependence
 
     scores = {name: dependence(model.transform(sample.joined_excerpts)) for name, model in models.items()}
@@ -105,8 +116,8 @@ def choose_and_fit(request: Request, sample: Sample) -> Choice:
     )
 
 
-def fit(method: str, mixing: str, request: Request, sample: Sample) -> "Separator":
-    options: dict[str, Any] = {"random_state": request.seed, "device": request.device}
+def fit(method: str, mixing: str, request: Request, sample: Sample, **options: Any) -> "Separator":
+    options |= {"random_state": request.seed, "device": request.device}
     if method == "anica":
         options |= {"mixing": mixing, "progress": request.progress}
     if method == "iva":

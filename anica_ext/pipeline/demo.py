@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import problems
 from .channels import Channels
-from .choice import Request, choose_and_fit, fit
+from .choice import Request, fit, fit_as_asked
 from .sampling import Sample
 
 
@@ -29,7 +29,7 @@ def run_demo(mixing: str, method: str | None, device: str | None, seed: int) -> 
 
     channels = Channels(list(range(mixture.shape[1])))
     sample = Sample(channels, mixture, [mixture], complete=True, sample_rate=None)
-    choice = choose_and_fit(request, sample)
+    choice = fit_as_asked(request, sample)
     separated = choice.model.transform(mixture)
     estimates = {"Mixture": mixture}
     if mixing != "linear":

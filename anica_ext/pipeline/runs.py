@@ -16,7 +16,8 @@ from ..io.models import model_bytes
 from ..io.output_folder import MODEL, REPORT_DATA, REPORT_PAGE, OutputFolder
 from ..io.recording import Recording
 from ..report.page import render_json, render_page
-from .choice import Choice, Request, check_request, choose_and_fit
+from .auto import choose_and_fit
+from .choice import Choice, Request, check_request
 from .sampling import Sample, draw_sample
 from .saved_models import channels_for, fitted_on, open_model
 from .streaming import peaks_of, write_outputs
@@ -46,7 +47,7 @@ def separate(
     inputs: Inputs,
     output: PathLike,
     *,
-    mixing: str | None = None,
+    mixing: str = "auto",
     method: str | None = None,
     n_components: int | None = None,
     device: str | None = None,
@@ -132,7 +133,7 @@ def _write(
     _check_removable(remove, model.n_components_)
     excerpt_sources = model.transform(sample.joined_excerpts)
     converged = bool(getattr(model, "converged_", True))
-    verdict = judge(sample.joined_excerpts, excerpt_sources, converged, choice.likely_causes)
+    verdict = judge(sample.signs, excerpt_sources, converged, choice.mixing, choice.considered)
     peaks = peaks_of(excerpt_sources)
     # Scattered rows mean nothing to a model with memory.
     if not sample.complete and not hasattr(model, "transform_blocks"):

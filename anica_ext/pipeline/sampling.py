@@ -12,8 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from ..io.recording import Recording
+from ..progress import progress_of
 from .channels import Channels, choose_channels
-from .progress import progress_of
+from .signs import Signs
 
 POOL_ROWS, POOL_VALUES = 2**20, 2**23
 FIT_ROWS = 2**18
@@ -43,6 +44,10 @@ class Sample:
     @cached_property
     def joined_excerpts(self) -> np.ndarray:
         return np.concatenate(self.excerpts) if len(self.excerpts) > 1 else self.excerpts[0]
+
+    @cached_property
+    def signs(self) -> Signs:
+        return Signs(self.joined_excerpts, self.sample_rate)
 
 
 def draw_sample(recording: Recording, required: list[int] | None = None, progress: bool = False) -> Sample:

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..io.recording import Recording, Writer
 from ..io.writers import Stage, cleaned_writer, source_writer
+from ..progress import progress_of
 from ..report.overview import MAX_CHANNELS_SHOWN, MAX_SOURCES_SHOWN, Overview
-from .progress import progress_of
 from .sampling import Sample
 
 if TYPE_CHECKING:

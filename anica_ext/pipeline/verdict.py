@@ -1,29 +1,48 @@
-"""Says in plain words whether a separation can be trusted, without the true sources."""
+"""Says in plain words which sources can be trusted, and why not, without the true sources."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-INDEPENDENT, DEPENDENT = 0.15, 0.25
-MAX_ROWS, MAX_VALUES = 2**16, 2**20
+from . import evidence
+from .signs import Signs
+
+# Bounds on the dependence between a source and its closest other.
+INDEPENDENT, DEPENDENT = 0.18, 0.35
+CROSSTALK, SHARED_SOUND = 0.18, 0.12
 MIN_ROWS_A_SOURCE = 50
-# For the square root of log-cosh negentropy: its deviation for one Gaussian sample, and the range in which
-# chance decides. A uniform signal scores 0.027 and a Laplace one 0.036.
-GAUSSIAN_DEVIATION, SURELY_GAUSSIAN, SURELY_NOT_GAUSSIAN = 0.08, 0.002, 0.02
-LAGS = 64
-# A part of the recording is a pause if every source is this far below its loudest part.
-N_PARTS, PAUSE = 32, 0.02
 
 HEADLINES = {
     "trust": "The separation can be trusted.",
-    "check": "Check this separation before you rely on it.",
-    "distrust": "Do not trust this separation.",
+    "partly": "Only some of these sources can be trusted.",
+    "check": "The sources are not fully separated. Check them before you rely on them.",
+    "distrust": "This recording did not separate. Do not trust the sources.",
 }
-USUAL_CAUSE = (
-    "Usual causes: echoes or delays (try --mixing room), distorting sensors (--mixing pnl), "
-    "more sources than channels, or sources that move or depend on each other."
-)
+CAUSES = {
+    "changing": "the mixing changes during the recording, as when a source or a sensor moves. "
+    "Cut it where it changes, and separate each part.",
+    "room": "the sound reaches the microphones with delays or echoes. Use --mixing room.",
+    "room_unresolved": "there are more sources than microphones, or very long echoes. "
+    "If there are fewer sources, give their number with -n.",
+    "delays": "the channels lag each other. If this is sound, give --sample-rate to have delays undone.",
+    "linked_sources": "one moving or spreading source, such as a heart, fills several outputs. "
+    "Other sources may still be well separated, so look at each.",
+    "distortion": "the sensors distort the mixture. Try --mixing auto, pnl or mlp.",
+    "distortion_left": "the model undoes the distortion only in part.",
+    "too_many_sources": "there are more sources than channels. Sensor noise and clipping act as "
+    "further sources. Record more channels.",
+    "too_few_outputs": "there are more sources than were asked for. Raise -n, or leave it out.",
+    "gaussian": "two or more sources are Gaussian, as noise and sums of many sources are, "
+    "and no method here can tell those apart.",
+}
+
+
+@dataclass(frozen=True)
+class SourceVerdict:
+    level: str  # "trust", "check" or "distrust"
+    closest: int  # the source that it depends on most, numbered from 1
+    dependence: float  # of the two
 
 
 @dataclass(frozen=True)
@@ -31,71 +50,116 @@ class Verdict:
     level: str  # a key of HEADLINES
     headline: str
     reasons: list[str]
+    causes: list[str]  # keys of CAUSES, the likeliest first
+    sources: list[SourceVerdict]
     dependence_before: float
     dependence_after: float
     gaussian_sources: list[int]  # numbered from 1
 
 
 def judge(
-    channels: np.ndarray, sources: np.ndarray, converged: bool, likely_causes: Sequence[str] = ()
+    signs: Signs, sources: np.ndarray, converged: bool, mixing: str, considered: Collection[str] = ()
 ) -> Verdict:
-    """The verdict on `sources`, which came from `channels`. Rows are in time order."""
+    """The verdict on the `sources` of `signs.channels`, under a model of this `mixing`.
+
+    Mixings that were `considered` and rejected are not offered as the cause of a failure.
+    """
     from ..metrics import dependence
 
-    rows = _telling_rows(sources, min(MAX_ROWS, MAX_VALUES // channels.shape[1]))
-    before, after = dependence(channels[rows]), dependence(sources[rows])
     n_rows, n_sources = sources.shape
-    gaussian = _gaussian_looking(sources[rows])
-    faults, doubts = [], []
-    if not converged:
+    rows = evidence.telling_rows(sources)
+    few = rows[:: -(-len(rows) * signs.channels.shape[1] // evidence.MAX_VALUES)]
+    before, after = dependence(signs.channels[few]), dependence(sources[rows])
+    partners, ties = evidence.closest_ties(sources[rows])
+    looks_gaussian = evidence.gaussian_looking(sources[rows])
+    # One Gaussian source is what is left when the others are found. Two can be mixed in any way.
+    gaussian = looks_gaussian & (looks_gaussian.sum() > 1)
+    tied, leaky = np.zeros((2, n_sources), bool)
+    if n_sources > 1:
+        tied = ties >= DEPENDENT
+        leaky = ties >= INDEPENDENT
+        if mixing != "mlp":  # which has channels to spare, so that no source can hide
+            leaky |= evidence.swelling_together(sources[rows])
+        if signs.audio_rate:
+            leaky |= evidence.crosstalk(sources, signs.audio_rate) >= CROSSTALK
+            if mixing == "room":
+                leaky |= evidence.shared_sound(sources, signs.audio_rate) >= SHARED_SOUND
+        # Three or more sources can depend on each other while no two do.
+        leaky |= after >= INDEPENDENT and not leaky.any()
+
+    causes = []
+    if after >= INDEPENDENT and signs.changing:
+        causes.append("changing")
+    elif (leaky & ~gaussian).any():
+        causes += _causes_of_dependence(signs, n_sources, mixing, considered)
+    causes += ["gaussian"] * bool(gaussian.any())
+
+    faults = []
+    # A fit turns for ever among Gaussian sources, long after it has found the others.
+    if not converged and not gaussian.any():
         faults.append("The fit did not converge. Ask for fewer sources with -n, or try another --seed.")
     if n_rows < MIN_ROWS_A_SOURCE * n_sources:
         faults.append(f"{n_rows} samples are too few to tell {n_sources} sources apart.")
-    # One Gaussian source is what is left when the others are found. Two can be mixed in any way.
-    if len(gaussian) > 1:
-        faults.append(
-            f"Sources {', '.join(map(str, gaussian))} look Gaussian, "
-            "and no method can tell Gaussian sources apart."
-            + (" This does not affect the other sources." if len(gaussian) < n_sources else "")
-        )
-    if after >= DEPENDENT:
-        faults.append(f"The sources still depend strongly on each other ({after:.2f}).")
-    elif after >= INDEPENDENT:
-        doubts.append(f"Some dependence remains between the sources ({after:.2f}).")
-    if n_sources == 1:
-        doubts.append("There is only one source, so there is no independence to measure.")
-    reasons = faults + doubts
-    if reasons:
-        reasons += likely_causes or [USUAL_CAUSE] * (after >= INDEPENDENT)
-    level = "distrust" if faults else "check" if doubts else "trust"
-    reasons = reasons or ["The sources are close to independent, and the fit converged."]
-    return Verdict(level, HEADLINES[level], reasons, before, after, gaussian)
+    bad = gaussian | bool(faults) | ("changing" in causes or "room" in causes)
+    # Outputs that beat with one heart are dependent, however well each is separated.
+    bad |= tied & ("linked_sources" not in causes)
+    # Where half have failed, the model does not fit, and the rest may only seem sound. The last Gaussian
+    # source is as good as the others are.
+    suspect = (
+        leaky | (2 * (leaky & ~gaussian).sum() >= max(1, (~gaussian).sum())) | (looks_gaussian & leaky.any())
+    )
+    doubtful = ~bad & (suspect | (n_sources == 1))
+    good = ~bad & ~doubtful
+
+    findings = [
+        (good & ~good.all(), "Independent of the rest"),
+        (leaky & ~tied & ~gaussian, "Somewhat dependent on another"),
+        (tied, "Strongly dependent on another"),
+        (gaussian, "Gaussian, and so mixed among themselves in an unknown way"),
+    ]
+    reasons = faults + [f"{text}: {_named(which)}." for which, text in findings if which.any()]
+    reasons += ["There is only one source, so there is no independence to measure."] * (n_sources == 1)
+    reasons += [f"Likely cause: {CAUSES[cause]}" for cause in causes]
+    level = (
+        "trust"
+        if good.all()
+        else "partly"
+        if good.any()
+        else "check"
+        if doubtful.mean() > 0.5
+        else "distrust"
+    )
+    levels = np.select([bad, doubtful], ["distrust", "check"], "trust").tolist()
+    return Verdict(
+        level,
+        HEADLINES[level],
+        reasons or ["The sources are close to independent, and the fit converged."],
+        causes,
+        list(map(SourceVerdict, levels, (partners + 1).tolist(), ties.tolist())),
+        before,
+        after,
+        (np.flatnonzero(looks_gaussian) + 1).tolist(),
+    )
 
 
-def _telling_rows(sources: np.ndarray, limit: int) -> np.ndarray:
-    """Rows to judge by, without long pauses: sources that fall silent together look dependent."""
-    n_rows = len(sources)
-    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False, shuffle=False))
-    parts = np.array_split(rows, min(N_PARTS, max(1, len(rows) // MIN_ROWS_A_SOURCE)))
-    levels = np.array([sources[part].std(axis=0) for part in parts])
-    heard = (levels >= PAUSE * levels.max(axis=0)).any(axis=1)
-    return np.concatenate([part for part, is_heard in zip(parts, heard, strict=True) if is_heard])
+def _causes_of_dependence(
+    signs: Signs, n_sources: int, mixing: str, considered: Collection[str]
+) -> list[str]:
+    if mixing == "room":
+        return ["room_unresolved"]
+    if signs.delayed:
+        return ["room" if signs.audio_rate else "linked_sources" if signs.sample_rate else "delays"]
+    spare_channels = n_sources < signs.rank
+    if mixing in ("pnl", "mlp"):
+        return ["distortion_left"] if spare_channels else ["distortion_left", "too_many_sources"]
+    if "pnl" not in considered and signs.curved:
+        return ["distortion"]
+    return ["too_few_outputs" if spare_channels else "too_many_sources"]
 
 
-def _gaussian_looking(sources: np.ndarray) -> list[int]:
-    from ..metrics import negentropy
-
-    numbers = []
-    for number, source in enumerate(np.array(sources.T, dtype=np.float64, order="C"), start=1):
-        source -= source.mean()
-        if not source.any():
-            continue
-        lags = range(1, min(LAGS, len(source) // 10))
-        correlations = np.array([source[lag:] @ source[:-lag] for lag in lags]) / (source @ source)
-        # Standardising removes the contrast's second-order term, so memory enters by the fourth power.
-        independent_rows = len(source) / (1 + 2 * np.sum(correlations**4))
-        # The fit has searched all directions for the least Gaussian ones.
-        by_chance = (3 + np.sqrt(2 * sources.shape[1])) * GAUSSIAN_DEVIATION / np.sqrt(independent_rows)
-        if np.sqrt(negentropy(source)) < np.clip(by_chance, SURELY_GAUSSIAN, SURELY_NOT_GAUSSIAN):
-            numbers.append(number)
-    return numbers
+def _named(which: np.ndarray) -> str:
+    """Such as "sources 1, 3 to 6"."""
+    numbers = np.flatnonzero(which) + 1
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    listed = (f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return f"source{'s' * (len(numbers) > 1)} {', '.join(listed)}"
