@@ -56,10 +56,11 @@ def test_the_article_is_reproduced_on_real_speech(shared_data):
     clips = read_clips(shared_data / "speech")
     assert len({clip.speaker for clip in clips[:8]}) == 8
     scores = next(s.data for s in dogtail.reproduce_dogtail(clips) if s.title == "Dogtail: separations")
-    assert all(rho["default"] > 0.995 and rho["deflation"] > 0.99 for rho in scores.values())
+    assert all(rho["Default"] > 0.995 and rho["Deflation"] > 0.99 for rho in scores.values())
     pairs = [rho for label, rho in scores.items() if label.startswith("Same speaker")]
-    assert len(pairs) == 3 and max(rho["default"] for rho in pairs) >= 0.99999
-    assert all(rho["default"] > rho["scikit-learn"] - 1e-5 for rho in pairs)
+    assert len(pairs) == 3 and max(rho["Default"] for rho in pairs) >= 0.99999
+    assert all(rho["Default, tight"] == pytest.approx(rho["scikit-learn, tight"], abs=1e-6) for rho in pairs)
+    assert all(round(rho["Default, tight"], 5) >= 0.99999 for rho in pairs)
 
 
 def test_clips_that_cannot_serve_are_named(tmp_path):
@@ -81,7 +82,7 @@ def test_clips_that_cannot_serve_are_named(tmp_path):
 
 def test_without_speech_it_says_what_it_skips_and_a_second_run_trains_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(anica_paper, "ESTIMATORS", {"FastICA": ("linear", "pnl", "mlp")})
-    monkeypatch.setattr(anica_paper, "CONVERGENCE_STEPS", (20, 20))
+    monkeypatch.setattr(anica_paper, "MIN_CONVERGENCE_STEPS", 20)
     assert "audio parts are skipped" in reproduce(tmp_path)
     page = (tmp_path / "results.md").read_text()
     assert page.count("Skipped: this needs a folder of speech clips") == 2

@@ -31,9 +31,13 @@ ESTIMATORS = {
     "PostNonlinearICA": ("linear", "pnl"),
     "AutoencoderICA": ("mlp",),
 }
-# WGAN-GP has no published setting, so it takes the GAN's.
-OBJECTIVES = {"GAN": "gan", "WGAN-GP": "wgan-gp"}
-CONVERGENCE_STEPS = (50_000, 200_000)
+# Changes to the authors' linear setting. They give none for WGAN-GP, which stalls on the GAN's.
+OBJECTIVES: dict[str, Settings] = {
+    "GAN": {},
+    "WGAN-GP": {"objective": "wgan-gp", "learning_rate": 4e-4, "encoder_scale": 2.0, "decoder_scale": 1.0},
+}
+# Runs often rest near rho .9 for 200,000 steps before they separate the last sources.
+MIN_CONVERGENCE_STEPS = 250_000
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,10 @@ def reproduce_anica(size: Size, clips: Sequence[Clip], store: Store, resources: 
         for name, dataset in datasets.items()
         for method in (*MARGINALS, *["PNLMISEP"] * (PROBLEMS[name][1] == "pnl"))
     }
-    linear, steps = paper_recipe("linear"), int(np.clip(size.steps, *CONVERGENCE_STEPS))
+    linear, steps = paper_recipe("linear"), max(size.steps, MIN_CONVERGENCE_STEPS)
     traced = {
-        label: Run(
-            datasets["linear"].key, linear.override(objective=objective), size.seed, steps, traced=True
-        )
-        for label, objective in OBJECTIVES.items()
+        label: Run(datasets["linear"].key, linear.override(**changes), size.seed, steps, traced=True)
+        for label, changes in OBJECTIVES.items()
     }
     runs = [run for search in searches.values() for group in search.runs for run in group]
     train_all([*runs, *traced.values()], datasets.values(), store, resources)
@@ -82,7 +84,7 @@ def reproduce_anica(size: Size, clips: Sequence[Clip], store: Store, resources: 
             Section(title, note * (signals == "audio"), table_of(names, trials, single), data=data)
         )
     traces = {label: store.tensors(run)["trace"].numpy() for label, run in traced.items()}
-    text = "The linear synthetic problem, with the authors' best setting for the GAN under both objectives."
+    text = "The linear synthetic problem, with the authors' best setting for the GAN and ours for WGAN-GP."
     sections.append(Section("Convergence", text, figures={"convergence": plot_convergence(traces)}))
     return [*sections, _reconstructions(datasets, searches, trials, store)]
 

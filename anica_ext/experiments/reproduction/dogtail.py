@@ -20,6 +20,8 @@ from .sections import NEEDS_SPEECH, Section, fraction
 N_SAMPLES = 20_000
 N_CLIPS, CLIP_SECONDS = 8, 2.5
 MAX_PAIRS = 3
+# At the default tolerance, the fifth digit of rho depends on the random start.
+TIGHT = 1e-9
 
 
 def reproduce_dogtail(clips: Sequence[Clip]) -> list[Section]:
@@ -43,7 +45,9 @@ def reproduce_dogtail(clips: Sequence[Clip]) -> list[Section]:
 def modulated_waves(count: int) -> np.ndarray:
     """Square and sine waves in turn, modulated in frequency and amplitude, with a little noise."""
     rng, t = np.random.default_rng(count), np.linspace(0, 2 * np.pi, N_SAMPLES)[:, None]
-    pitch, vibrato, tremolo = (rng.uniform(*bounds, count) for bounds in ((60, 300), (5, 20), (3, 30)))
+    # Waves of nearly the same pitch would be correlated.
+    pitch = np.linspace(80, 600, count) + rng.uniform(0, 10, count)
+    vibrato, tremolo = rng.uniform(5, 20, count), rng.uniform(3, 30, count)
     waves = np.sin(pitch * t + 3 * np.sin(vibrato * t))
     waves[:, ::2] = np.sign(waves[:, ::2])
     return waves * (1 + 0.3 * np.sin(tremolo * t)) + 0.05 * rng.standard_normal(waves.shape)
@@ -106,25 +110,27 @@ def deflation_traces(mixture: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]
 
 
 def _separations(cases: dict[str, np.ndarray], note: str) -> Section:
-    table = [
-        ["Sources", "Mixed", "Deflation, as in the article", "`FastICA`, defaults", "scikit-learn, defaults"]
-    ]
-    figures, data = {}, {}
+    methods = {
+        "Deflation": FastICA(algorithm="deflation", random_state=0),
+        "Default": FastICA(random_state=0),
+        "scikit-learn": decomposition.FastICA(random_state=0),
+        "Default, tight": FastICA(tol=TIGHT, random_state=0),
+        "scikit-learn, tight": decomposition.FastICA(tol=TIGHT, random_state=0),
+    }
+    table, figures, data = [["Sources", "Mixed", *methods]], {}, {}
     for label, sources in cases.items():
         mixture = _mixed(sources)
-        estimates = {
-            "mixed": mixture,
-            "deflation": FastICA(algorithm="deflation", random_state=0).fit_transform(mixture),
-            "default": FastICA(random_state=0).fit_transform(mixture),
-            "scikit-learn": decomposition.FastICA(random_state=0).fit_transform(mixture),
-        }
+        estimates = {"Mixed": mixture} | {name: m.fit_transform(mixture) for name, m in methods.items()}
         data[label] = {name: max_correlation(sources, estimate) for name, estimate in estimates.items()}
         table.append([label, *(fraction(rho, 6) for rho in data[label].values())])
         name = "dogtail-" + label.partition(":")[0].lower().replace(" ", "-")
         if name not in figures:
-            title = f"{label}: rho {fraction(data[label]['deflation'], 6)} by deflation"
-            figures[name] = plots.plot_decoding(sources, mixture, estimates["deflation"], title)
-    text = "Cells are rho. The article gives no figures: it separates all of these but a same-speaker pair."
+            title = f"{label}: rho {fraction(data[label]['Deflation'], 6)} by deflation"
+            figures[name] = plots.plot_decoding(sources, mixture, estimates["Deflation"], title)
+    text = (
+        "Cells are rho for `FastICA`: by deflation as in the article, on its defaults, and with a tight "
+        f"tolerance of {TIGHT:g}. The article prints no scores. It separates all but its same-speaker pair."
+    )
     return Section("Dogtail: separations", f"{text} {note}".strip(), table, figures, data)
 
 
