@@ -9,11 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.interpolate import make_interp_spline
 from tensors import LAYOUTS, assert_near, mlp_parameters, normal
 
 from anica_ext import ops
 from anica_ext.ops import reference
-from anica_ext.ops.linear import Projector, mean_and_covariance
+from anica_ext.ops.linear import Projector, mean_and_covariance, project_curved
 
 
 def check_resample(z, replacement):
@@ -105,6 +106,18 @@ def test_passes_over_a_recording_with_a_large_offset(shape, backend, dtype):
     expected = np.tanh(y).T @ rows / len(y), (np.cosh(y) ** -2).mean(0), np.log(np.cosh(y)).mean(0)
     for got, want in zip(projector.contrast_means(directions, "logcosh", 1, True), expected, strict=True):
         np.testing.assert_allclose(got, want, atol=100 * torch.finfo(dtype).eps)
+
+
+@pytest.mark.kernel
+def test_curves_are_followed_between_and_past_their_nodes(backend, dtype):
+    rng = np.random.default_rng(0)
+    curves = [np.sort(rng.uniform(-2, 2, (2, nodes))) for nodes in (2, 3, 64, 515)]
+    x, directions = normal((301, 4), dtype, backend, "sliced"), normal((3, 4)).numpy()
+    followed = [
+        make_interp_spline(*curve, k=1)(column)
+        for curve, column in zip(curves, x.double().cpu().T, strict=True)
+    ]
+    assert_near([project_curved(x, curves, directions).cpu()], [torch.from_numpy(directions @ followed).T])
 
 
 any_data = st.tuples(

@@ -179,7 +179,7 @@ class Anica(EncodingSeparator):
         elif self._has_modules():
             recipe = default.module_recipe(self.mixing, count)
         else:
-            recipe = default.default_recipe(self.mixing, count, self.objective)
+            recipe = default.default_recipe(self.mixing, count)
         named = {"hidden": self.hidden, "batch_size": self.batch_size, "learning_rate": self.learning_rate}
         values = {name: value for name, value in named.items() if value is not None} | (self.overrides or {})
         if self.hidden and recipe.front_layers:

@@ -12,7 +12,7 @@ from ..devices import DeviceLike
 from ..metrics import dependence
 from ..training.engine.autoencoding import RECIPE, count_sources, width_for
 from ..training.engine.networks import encode
-from ..training.engine.population import Population
+from ..training.engine.population import Population, train_together
 from ..training.engine.preparation import Preparation, linearising
 from ..training.engine.recipe import MAX_WIDTH
 from ..training.engine.starts import separating, start_from
@@ -99,10 +99,9 @@ class AutoencoderICA(EncodingSeparator):
             unmixing = separating(code, own)
             return dependence(code @ unmixing.T), weights, code, unmixing
 
-        # The two kinds differ in plan, so they run side by side in Python threads. Short turns let Ctrl-C in.
         turns = np.diff(np.linspace(0, self.n_iter_, min(_REPORTS, self.n_iter_) + 1).astype(int))
         with ThreadPoolExecutor(min(len(populations), torch.get_num_threads())) as pool:
-            losses = np.array([list(pool.map(Population.train, populations, [int(n)] * 2)) for n in turns])
+            losses = np.array([train_together(pool, populations, int(steps)) for steps in turns])
             members = [(k, m) for k, p in enumerate(populations) for m in np.flatnonzero(~p.diverged)]
             if not members:
                 raise ValueError("Training diverged. Look for extreme outliers in the data.")

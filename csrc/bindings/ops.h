@@ -55,12 +55,17 @@ Projection<T> read_projection(const Call& call, py::handle x, py::handle standar
           checked_size(Call::size(w, 1), "A projection")};
 }
 
-inline void project(py::handle x, py::handle standardisation, py::handle w, py::handle out) {
+inline void project(py::handle x, py::handle standardisation, py::handle curves, py::handle w,
+                    py::handle out) {
   Call::with_type_of(x, [&](auto zero) {
     using T = decltype(zero);
     Call call(x);
     const auto p = read_projection<T>(call, x, standardisation, w);
-    call.run(LinearKernels<T>::project, p, call.strided<T>(out, "out", p.x.problems, p.x.rows, p.components));
+    const Polylines<T> lines = {
+        call.optional<const T>(curves, "curves", {p.x.columns, 3, kAnySize}),
+        curves.is_none() ? 0 : checked_size(3 * Call::size(curves, 2), "A curve") / 3};
+    call.run(LinearKernels<T>::project, p, lines,
+             call.strided<T>(out, "out", p.x.problems, p.x.rows, p.components));
   });
 }
 

@@ -7,22 +7,28 @@
 #include <cstddef>
 #include <cstdint>
 
+#define ANICA_PRAGMA(text) _Pragma(#text)
+
 #ifdef __CUDACC__
 #define ANICA_SHARED __host__ __device__ inline
 #define ANICA_INLINE __device__ __forceinline__
 #define ANICA_OUTLINE __device__ __noinline__
 #define ANICA_LAMBDA
 #define ANICA_UNROLL _Pragma("unroll")
-#define ANICA_KEEP_ROLLED _Pragma("unroll 1")
-#define ANICA_UNROLL_LITTLE _Pragma("unroll 2")
+// Left alone, nvcc unrolls a loop until its callers have no registers left.
+#define ANICA_UNROLL_AT_MOST(times) ANICA_PRAGMA(unroll(times))
 #else
 #define ANICA_SHARED inline
-#define ANICA_INLINE inline __attribute__((always_inline))
 #define ANICA_OUTLINE __attribute__((noinline))
+#define ANICA_UNROLL_AT_MOST(times)
+#ifdef ANICA_SMALL_CODE
+#define ANICA_LAMBDA
+#define ANICA_UNROLL
+#else
 #define ANICA_LAMBDA __attribute__((always_inline))
 #define ANICA_UNROLL _Pragma("GCC unroll 16")
-#define ANICA_KEEP_ROLLED
-#define ANICA_UNROLL_LITTLE
+#endif
+#define ANICA_INLINE inline ANICA_LAMBDA
 #endif
 
 namespace anica {

@@ -42,6 +42,14 @@ struct StepSums {
   ANICA_SHARED int size() const { return components * (channels + 2); }
 };
 
+// table[channel] is [3][segments]: where each segment starts, in rising order, its value there, and its
+// slope. The first segment also covers all that lies before it.
+template <class T>
+struct Polylines {
+  const T* table;  // null for no curves
+  int segments;
+};
+
 // Rows of x are read as (x - offset) * scale, then multiplied by `weights`.
 template <class T>
 struct Projection {
@@ -56,7 +64,8 @@ struct LinearKernels {
   // out[problem] is [channel + 1][channel]: the sums of products of the rows less the first row (only the
   // lower triangle is valid), then their plain sums.
   static void moments(const Context&, Strided<const T> x, double* out);
-  static void project(const Context&, Projection<T> projection, Strided<T> out);
+  // Each channel goes through its curve before the product.
+  static void project(const Context&, Projection<T> projection, Polylines<T> curves, Strided<T> out);
   // out[problem] holds the StepSums over all rows. Leaving out the values saves a logarithm.
   static void contrast_sums(const Context&, Projection<T> projection, Contrast contrast, bool with_values,
                             double* out);

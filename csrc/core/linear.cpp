@@ -1,5 +1,6 @@
 // The passes of linear ICA over the data. Each reads it once, a tile at a time, with no data-sized temporary.
 #include "core/contrast.h"
+#include "core/polyline.h"
 #include "core/products.h"
 
 #ifdef ANICA_BLOCK_THREADS
@@ -71,7 +72,7 @@ struct Projector {
                  {{full.bytes(channels), full.bytes(projection.components)}});
   }
 
-  ANICA_INLINE void operator()(Tile<T> tile, Index problem, Index row, T* rows, T* projected) const {
+  ANICA_INLINE void read(Tile<T> tile, Index problem, Index row, T* rows) const {
     tile.load(projection.x, projection.x.at(problem, row, 0), channels, rows);
     if (const double* given = projection.standardisation) {
       crew::for_each(channels, [&](int c) ANICA_LAMBDA {
@@ -79,6 +80,9 @@ struct Projector {
       });
       team::sync();
     }
+  }
+
+  ANICA_INLINE void project(Tile<T> tile, Index problem, const T* rows, T* projected) const {
     const int components = projection.components;
     const T* weights = projection.weights + problem * components * channels;
     multiply<Finish::kStore>(tile, Weights<T>{weights, 1, components, channels, 0, channels, 1}, nullptr,
@@ -90,14 +94,18 @@ struct Projector {
 template <class T>
 struct Project {
   Projector<T> projector;
+  Polylines<T> curves;
   Strided<T> out;
 
   ANICA_INLINE void operator()(Index task, Workspace workspace) const {
     const Chunks& chunks = projector.chunks;
     const Index problem = task / chunks.count;
     chunks.for_tiles(task % chunks.count, projector.full, [&](Tile<T> tile, Index row) ANICA_LAMBDA {
-      projector(tile, problem, row, workspace.region<T>(0), workspace.region<T>(1));
-      tile.store(workspace.region<T>(1), int(out.columns), out, out.at(problem, row, 0));
+      T *rows = workspace.region<T>(0), *projected = workspace.region<T>(1);
+      projector.read(tile, problem, row, rows);
+      if (curves.table) follow_curves(tile, projector.channels, curves, rows);
+      projector.project(tile, problem, rows, projected);
+      tile.store(projected, int(out.columns), out, out.at(problem, row, 0));
     });
   }
 };
@@ -134,7 +142,8 @@ struct Step {
     double* sums = partials.of(problem, chunk);
     fill(sums, layout.size(), 0);
     chunks.for_tiles(chunk, projector.full, [&](Tile<T> tile, Index row) ANICA_LAMBDA {
-      projector(tile, problem, row, rows, projected);
+      projector.read(tile, problem, row, rows);
+      projector.project(tile, problem, rows, projected);
       with_contrast(contrast.kind, [&](auto kind) ANICA_LAMBDA {
         constexpr auto kKind = ContrastKind(decltype(kind)::value);
         if (with_value) return apply_contrast<kKind, true>(tile, T(contrast.alpha), layout, projected, sums);
@@ -200,10 +209,11 @@ void LinearKernels<T>::moments(const Context& context, Strided<const T> x, doubl
 }
 
 template <class T>
-void LinearKernels<T>::project(const Context& context, Projection<T> projection, Strided<T> out) {
+void LinearKernels<T>::project(const Context& context, Projection<T> projection, Polylines<T> curves,
+                               Strided<T> out) {
   Launcher launcher(context);
   const Projector<T> projector(projection);
-  projector.launch(launcher, Project<T>{projector, out});
+  projector.launch(launcher, Project<T>{projector, curves, out});
 }
 
 template <class T>

@@ -45,7 +45,7 @@ ANICA_INLINE void multiply_tile(const T* weights, int row_stride, int depth_stri
   }
   const T* input = in;
   int remaining = depth;
-  ANICA_UNROLL_LITTLE
+  ANICA_UNROLL_AT_MOST(sizeof(T) == 4 ? 2 : 1)
   do {
     P x[Packs];
     ANICA_UNROLL

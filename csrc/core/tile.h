@@ -50,7 +50,7 @@ struct Tile {
   template <class F>
   ANICA_INLINE void along_row(F body) const {
     const int end = columns;
-    ANICA_KEEP_ROLLED
+    ANICA_UNROLL_AT_MOST(1)
     for (int column = crew::rank() * kLanes; column < end; column += crew::kSize * kLanes) body(column);
   }
 

@@ -31,7 +31,7 @@ template <int Width>
 struct Loops {
   template <class F>
   static ANICA_INLINE void run(int count, F body) {
-    ANICA_KEEP_ROLLED
+    ANICA_UNROLL_AT_MOST(1)
     for (int i = threadIdx.x / Width; i < count; i += kBlockThreads / Width) body(i);
   }
 

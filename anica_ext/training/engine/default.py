@@ -47,7 +47,7 @@ _MODELS = {
 }
 
 
-def default_recipe(mixing: str, n_components: int, objective: str = "gan") -> Recipe:
+def default_recipe(mixing: str, n_components: int) -> Recipe:
     width = width_for(n_components)
     return _MODELS[mixing].override(hidden=width, discriminator_hidden=width, decoder_hidden=width * 3 // 2)
 

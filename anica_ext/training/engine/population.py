@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Executor
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -156,3 +158,17 @@ class Population:
         noise, blend = self.inputs.new_empty(per_value), self.inputs.new_empty(per_sample)
         self._engine.export_draws(len(self.inputs), self.seeds[member], step, rows, sources, noise, blend)
         return Draws(rows, sources.mT, noise.mT, blend)
+
+
+def train_together(pool: Executor, populations: Sequence[Population], n_steps: int) -> list[np.ndarray]:
+    """Trains populations of different plans side by side, in the pool's threads. Ctrl-C stops them all."""
+    stop = Event()
+
+    def check(_: int) -> None:
+        if stop.is_set():
+            raise CancelledError
+
+    try:
+        return list(pool.map(lambda population: population.train(n_steps, check), populations))
+    finally:
+        stop.set()
