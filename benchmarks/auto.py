@@ -59,7 +59,7 @@ def timed_run(case: Case, mixing: str) -> tuple[Any, float]:
         return result, time.perf_counter() - start
 
 
-def measure(case: Case, timing: bool) -> dict[str, Any]:
+def measure(case: Case, timing: bool, compare: bool) -> dict[str, Any]:
     result, seconds = timed_run(case, "auto")
     model, verdict = result.report["model"], result.report["verdict"]
     row = {"name": case.name, "group": case.group, "chosen": model["mixing"], "verdict": verdict["level"]}
@@ -68,6 +68,7 @@ def measure(case: Case, timing: bool) -> dict[str, Any]:
         row["added_seconds"] = seconds - timed_run(case, "linear")[1]
     if case.sources is not None and case.group not in CAUSES:
         row["quality"] = quality(case, result.model.transform(case.mixture))
+    if "quality" in row and compare:
         # The chosen estimator would only repeat its fit.
         others = [
             rival
@@ -84,18 +85,16 @@ def measure(case: Case, timing: bool) -> dict[str, Any]:
 
 
 def summarise(table: pd.DataFrame) -> None:
-    scored = table.dropna(subset="quality").astype({"matches": bool})
-    print(f"\nWithin tolerance of the best model: {scored.matches.sum()} of {len(scored)}")
-    print(
-        scored.groupby("group").agg(
-            cases=("name", "size"), matches=("matches", "sum"), median=("quality", "median")
-        )
-    )
-    print(scored[~scored.matches][["name", "chosen", "quality", "best"]].to_string())
+    if "matches" in table:
+        scored = table.dropna(subset="matches").astype({"matches": bool})
+        print(f"\nWithin tolerance of the best model: {scored.matches.sum()} of {len(scored)}")
+        print(scored.groupby("group").agg({"name": "size", "matches": "sum", "quality": "median"}))
+        print(scored[~scored.matches][["name", "chosen", "quality", "best"]].to_string())
     print(pd.crosstab(table.group, table.chosen))
     print(pd.crosstab(table.group, table.verdict))
-    instant = scored[scored.group != "room"]
-    print(pd.crosstab(pd.cut(instant.quality, [0, 0.9, 0.97, 0.995, 1]), instant.verdict))
+    if "quality" in table:
+        instant = table[table.group != "room"]
+        print(pd.crosstab(pd.cut(instant.quality, [0, 0.9, 0.97, 0.995, 1]), instant.verdict))
     for cause in CAUSES:
         named = [cause in causes for causes in table[table.group == cause].causes]
         print(f"{cause}: named in {sum(named)} of {len(named)}")
@@ -112,6 +111,9 @@ def main() -> None:
     )
     parser.add_argument("--groups", nargs="+", help="only these: linear, pnl, mlp, room, body, or a cause")
     parser.add_argument("--timing", action="store_true", help="also time linear cases under --mixing linear")
+    parser.add_argument(
+        "--no-rivals", action="store_true", help="fit nothing else, to count verdicts quickly"
+    )
     parser.add_argument("--json", type=Path, help="where to write each case's figures")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -121,7 +123,7 @@ def main() -> None:
     rows = []
     for case in chain(*rounds, recorded(options.data)):
         if not options.groups or case.group in options.groups:
-            rows.append(measure(case, options.timing))
+            rows.append(measure(case, options.timing, not options.no_rivals))
             print(
                 *(f"{value:.4f}" if isinstance(value, float) else value for value in rows[-1].values()),
                 flush=True,

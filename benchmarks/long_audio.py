@@ -76,8 +76,10 @@ def rho_at_the_end(folder: Path, truth: np.ndarray) -> float | None:
 def compare(scratch: Path, minutes: float, mixing: str, seed: int, peer: bool) -> list[dict]:
     mix, out = scratch / "mix.wav", scratch / "out"
     truth = write_recording(mix, minutes, mixing, seed)
+    separate = ["-m", "anica_ext", "separate", str(mix), "-o", str(out), "--quiet"]
     commands = {
-        "anica": ["-m", "anica_ext", "separate", str(mix), "-o", str(out), "--mixing", mixing, "--quiet"],
+        "anica": [*separate, "--mixing", mixing],
+        "anica, auto": separate,
         "start-up": ["-c", "import anica_ext.cli, anica_ext.estimators.fastica"],
         "copy": ["-c", COPY, str(mix), str(out)],
     }

@@ -29,9 +29,7 @@ def main(recording: Path, output: Path) -> tuple[list[str], float]:
     table = output / "filtered.csv"
     eeg.to_csv(table)
 
-    model = anica_ext.separate(
-        table, output, mixing="linear", n_components=N_COMPONENTS, sample_rate=rate
-    ).model
+    model = anica_ext.separate(table, output, n_components=N_COMPONENTS, sample_rate=rate).model
 
     # Blinks are rare and large, which makes theirs the spikiest source.
     kurtosis = stats.kurtosis(pd.read_csv(output / "sources.csv", index_col="time"))

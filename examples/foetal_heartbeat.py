@@ -5,7 +5,7 @@
 The recording is a04 of the PhysioNet/Computing in Cardiology Challenge 2013 (ODC-By 1.0; Silva et al. 2013,
 Goldberger et al. 2000). Its reference beats are used only for the score.
 
-The report warns of dependence, and rightly: the other three sources are all the mother's heart.
+The report asks for a check, and rightly: the mother's heart shows in every source, the foetus's included.
 """
 
 import argparse
@@ -52,7 +52,7 @@ def main(recording: Path, output: Path) -> float:
     output.mkdir(parents=True)
     np.save(output / "filtered.npy", filtered)
 
-    anica_ext.separate(output / "filtered.npy", output, mixing="linear", sample_rate=rate)
+    anica_ext.separate(output / "filtered.npy", output, sample_rate=rate)
 
     beats = [find_beats(source, rate) for source in np.load(output / "sources.npy").T]
     foetal = int(np.argmin([irregularity(found, rate) for found in beats]))

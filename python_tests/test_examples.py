@@ -1,7 +1,10 @@
+import json
 import runpy
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from scipy.stats import kurtosis
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -14,6 +17,8 @@ def test_foetal_heartbeat(shared_data, tmp_path):
     assert (
         example("foetal_heartbeat.py")(shared_data / "recordings/cinc2013_a04.npz", tmp_path / "out") >= 0.97
     )
+    verdict = json.loads((tmp_path / "out/report.json").read_text())["verdict"]
+    assert (verdict["level"], verdict["causes"]) == ("check", ["linked_sources"])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -23,3 +28,6 @@ def test_eye_blink(shared_data, tmp_path):
     )
     assert {name.strip(".") for name in strongest} == {"Fp1", "Fp2", "Af7", "Af8"}
     assert peak_left < 0.5
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    blink = kurtosis(pd.read_csv(tmp_path / "out/sources.csv", index_col="time")).argmax()
+    assert (report["verdict"]["level"], report["verdict"]["sources"][blink]["level"]) == ("partly", "trust")

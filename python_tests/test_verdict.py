@@ -115,7 +115,7 @@ def test_a_quiet_opening_is_not_dependence():
 def test_a_fit_that_did_not_converge_or_left_a_mixture_is_not_trusted():
     signs = Signs(MIXTURE, None)
     assert judge(signs, SOURCES, True, "linear").level == "trust"
-    assert judge(signs, SOURCES, False, "linear").level == "distrust"
+    assert judge(signs, SOURCES, False, "linear").level == "check"
     assert judge(signs, MIXTURE, True, "linear").level == "distrust"
 
 

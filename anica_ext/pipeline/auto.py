@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from ..estimators.base import Separator
 
 # Under the first dependence, a linear model is not worth challenging. Under the second, a fault is cured.
-EXPLAINED, CURED = 0.06, 0.08
+EXPLAINED, CURED = 0.04, 0.08
 # Clearly better is at most this share of the dependence, less this margin.
-SHARE, MARGIN = 0.75, 0.03
+SHARE, MARGIN = 0.75, 0.015
 # The gain in separation score, in nats, that filters must show over a matrix.
 ROOM_GAIN = 0.1
 

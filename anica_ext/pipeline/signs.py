@@ -25,7 +25,9 @@ N_DIRECTIONS, N_PREDICTED, RIDGE = 48, 3, 1e-4
 
 MAX_CHANGE_SIGNALS, MAX_CHANGE_ROWS = 12, 2**15
 CHANGE_ROWS, CHANGE_SECONDS = 100, 0.15
-SEPARATED, SPOILT = 0.25, 0.15  # dependence under a part's own model, and how much another part's adds
+# Dependence under a part's own model, and how much the other part's must add. Noise alone can add 0.3 to a
+# matrix's, and a room's filters never add much.
+SEPARATED, SPOILT, SPOILT_IN_A_ROOM = 0.25, 0.4, 0.15
 
 ROOM_CHANNELS, ROOM_ITERATIONS = 4, 12
 ROOM_PIECES, ROOM_PIECE_SECONDS, ROOM_ROWS = 4, 2.5, 2**18
@@ -96,7 +98,7 @@ class Signs:
             ]
         return all(
             (left := dependence(own.transform(part))) < SEPARATED
-            and dependence(other.transform(part)) > left + SPOILT
+            and dependence(other.transform(part)) > left + (SPOILT_IN_A_ROOM if self.in_a_room else SPOILT)
             for part, own, other in zip(parts, models, reversed(models), strict=True)
         )
 

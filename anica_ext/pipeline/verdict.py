@@ -10,13 +10,15 @@ from .signs import Signs
 
 # Bounds on the dependence between a source and its closest other.
 INDEPENDENT, DEPENDENT = 0.18, 0.35
+# Where the model should fit exactly, this much dependence over all the sources is already a fault.
+INEXACT = 0.105
 CROSSTALK, SHARED_SOUND = 0.18, 0.12
 MIN_ROWS_A_SOURCE = 50
 
 HEADLINES = {
     "trust": "The separation can be trusted.",
     "partly": "Only some of these sources can be trusted.",
-    "check": "The sources are not fully separated. Check them before you rely on them.",
+    "check": "The sources may not be fully separated. Check them before you rely on them.",
     "distrust": "This recording did not separate. Do not trust the sources.",
 }
 CAUSES = {
@@ -78,6 +80,8 @@ def judge(
     if n_sources > 1:
         tied = ties >= DEPENDENT
         leaky = ties >= INDEPENDENT
+        if mixing in ("linear", "pnl") and after >= INEXACT:
+            leaky |= ties >= INEXACT
         if mixing != "mlp":  # which has channels to spare, so that no source can hide
             leaky |= evidence.swelling_together(sources[rows])
         if signs.audio_rate:
@@ -92,15 +96,19 @@ def judge(
         causes.append("changing")
     elif (leaky & ~gaussian).any():
         causes += _causes_of_dependence(signs, n_sources, mixing, considered)
+    # Two curves can make two channels look independent, whatever they hold.
+    unproven = "pnl" in considered and mixing == "pnl" and signs.rank == 2
+    causes += ["too_many_sources"] * (unproven and not causes)
     causes += ["gaussian"] * bool(gaussian.any())
 
     faults = []
     # A fit turns for ever among Gaussian sources, long after it has found the others.
-    if not converged and not gaussian.any():
+    unsettled = not converged and not gaussian.any()
+    if unsettled:
         faults.append("The fit did not converge. Ask for fewer sources with -n, or try another --seed.")
-    if n_rows < MIN_ROWS_A_SOURCE * n_sources:
+    if too_short := n_rows < MIN_ROWS_A_SOURCE * n_sources:
         faults.append(f"{n_rows} samples are too few to tell {n_sources} sources apart.")
-    bad = gaussian | bool(faults) | ("changing" in causes or "room" in causes)
+    bad = gaussian | (leaky & unsettled) | (too_short or "changing" in causes or "room" in causes)
     # Outputs that beat with one heart are dependent, however well each is separated.
     bad |= tied & ("linked_sources" not in causes)
     # Where half have failed, the model does not fit, and the rest may only seem sound. The last Gaussian
@@ -108,7 +116,7 @@ def judge(
     suspect = (
         leaky | (2 * (leaky & ~gaussian).sum() >= max(1, (~gaussian).sum())) | (looks_gaussian & leaky.any())
     )
-    doubtful = ~bad & (suspect | (n_sources == 1))
+    doubtful = ~bad & (suspect | (unsettled or unproven or n_sources == 1))
     good = ~bad & ~doubtful
 
     findings = [
@@ -119,6 +127,7 @@ def judge(
     ]
     reasons = faults + [f"{text}: {_named(which)}." for which, text in findings if which.any()]
     reasons += ["There is only one source, so there is no independence to measure."] * (n_sources == 1)
+    reasons += ["Two channels are too few to tell a distortion from a further source."] * unproven
     reasons += [f"Likely cause: {CAUSES[cause]}" for cause in causes]
     level = (
         "trust"
