@@ -24,7 +24,7 @@ set_source_files_properties(${CSRC}/bindings/module.cpp PROPERTIES COMPILE_OPTIO
 
 # One module a back end: in a shared one, the linker could keep the AVX-512 copy of an inline function.
 function(add_back_end name folder description cuda_tensors)
-  pybind11_add_module(${name} ${CSRC}/bindings/module.cpp ${ARGN})
+  pybind11_add_module(${name} NO_EXTRAS ${CSRC}/bindings/module.cpp ${ARGN})
   target_include_directories(${name} PRIVATE ${CSRC} ${CSRC}/${folder})
   target_compile_definitions(${name} PRIVATE
     ANICA_MODULE=${name} ANICA_TARGET="${description}" ANICA_CUDA_TENSORS=${cuda_tensors})

@@ -103,6 +103,7 @@ def test_a_model_too_large_for_shared_memory_matches_the_twin(device):
     assert_matches_twin(recipe, signals(device=device), 4, steps=2)
 
 
+@pytest.mark.generated
 @given(
     variant=st.sampled_from(list(VARIANTS)),
     hidden=st.integers(1, 40),
@@ -110,9 +111,9 @@ def test_a_model_too_large_for_shared_memory_matches_the_twin(device):
     channels=st.integers(1, 11),
     components=st.integers(1, 9),
 )
-def test_any_shape_matches_the_twin(variant, hidden, batch_size, channels, components, device):
+def test_any_shape_matches_the_twin(variant, hidden, batch_size, channels, components, backend):
     recipe = LIVELY.override(**VARIANTS[variant], hidden=hidden, curve_hidden=hidden, batch_size=batch_size)
-    assert_matches_twin(recipe, signals(channels, device=device), components, steps=2)
+    assert_matches_twin(recipe, signals(channels, device=backend), components, steps=2)
 
 
 @pytest.mark.kernel

@@ -129,20 +129,23 @@ any_data = st.tuples(
 )
 
 
+@pytest.mark.generated
 @given(data=any_data, replacement=st.booleans())
-def test_resample_of_any_shape(data, replacement, device):
-    check_resample(normal(data[0], data[1], device, data[2]), replacement)
+def test_resample_of_any_shape(data, replacement, backend):
+    check_resample(normal(data[0], data[1], backend, data[2]), replacement)
 
 
+@pytest.mark.generated
 @given(data=any_data, hidden=st.lists(st.integers(1, 35), max_size=3))
-def test_channel_mlp_of_any_shape(data, hidden, device):
+def test_channel_mlp_of_any_shape(data, hidden, backend):
     # In float32, one sample in millions lands on the other side of a kink.
-    check_mlp(normal(data[0], torch.float64, device, data[2]), hidden)
+    check_mlp(normal(data[0], torch.float64, backend, data[2]), hidden)
 
 
+@pytest.mark.generated
 @given(data=any_data, components=st.integers(1, 20), fun=st.sampled_from(["logcosh", "exp", "cube"]))
-def test_fastica_step_of_any_shape(data, components, fun, device):
-    check_step(normal(data[0], data[1], device, data[2]), components, fun)
+def test_fastica_step_of_any_shape(data, components, fun, backend):
+    check_step(normal(data[0], data[1], backend, data[2]), components, fun)
 
 
 def test_long_and_wide_inputs(device):

@@ -31,7 +31,7 @@ class Anica(EncodingSeparator):
     """Trains an auto-encoder whose code a discriminator cannot tell from the product of its marginals.
 
     Args:
-        n_components: the number of sources. None is the rank, or for "mlp" mixing a count found from the data.
+        n_components: the number of sources. None is the rank, or for "mlp" a count found from the data.
         mixing: "linear", "pnl" (linear, then one curve a channel) or "mlp".
         marginals: "resample" shuffles the code's columns; "generator" learns them (Anica-g, see `sample`).
         objective: "gan", "wgan-gp" or "kl".
@@ -40,7 +40,7 @@ class Anica(EncodingSeparator):
         overrides: replaces any other values of the recipe, by name. docs/anica.md lists them.
         n_steps: the default recipe runs at most this many, and the paper's exactly this many.
         n_restarts: models to train side by side. The one that leaves the least dependence is kept.
-        encoder, decoder: float32 modules to use in place of the built-in networks. Copies of them are trained,
+        encoder, decoder: float32 modules to use in place of the built-in networks. Copies are trained,
             in plain PyTorch, and kept as `encoder_` and `decoder_`.
         progress: whether to show a progress bar. None shows one on a terminal.
         random_state, device: as for every estimator.

@@ -81,7 +81,8 @@ class AutoencoderICA(EncodingSeparator):
         self.n_iter_ = self.n_steps or min(_STEPS, _STEPS_PER_SAMPLE * len(sample))
         hidden = self.hidden or width_for(count)
         recipe = RECIPE.override(hidden=hidden, decoder_hidden=hidden * 3 // 2, decay_steps=self.n_iter_)
-        start = quick_unmixing(inputs[:, :count], rng) @ np.eye(count, axes.rank)
+        strongest = inputs[:, :count]
+        start = quick_unmixing(strongest, find_whitening(strongest), rng) @ np.eye(count, axes.rank)
         populations = []
         for activation in ACTIVATIONS:
             recipes = [

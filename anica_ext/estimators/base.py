@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -78,6 +79,11 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with serial_blas():
             self._fit(x)
         return x
+
+    @classmethod
+    @cache  # inspecting the signature would be a tenth of a small fit
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
     def _rng(self) -> np.random.Generator:
         """A generator that follows `random_state`."""

@@ -23,7 +23,7 @@ _BLOCK_NUMBERS = 2**20
 
 
 class EncodingSeparator(Separator):
-    """channels -> fixed preparation -> encoder -> code -> linear map -> sources, and back through the decoder."""
+    """channels -> preparation -> encoder -> code -> linear map -> sources, and back by the decoder."""
 
     encoder_: torch.nn.Module | None = None
     decoder_: torch.nn.Module | None = None

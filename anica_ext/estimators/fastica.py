@@ -100,8 +100,8 @@ class FastICA(Separator):
         solution = solve(data, self._start(count, n_channels, rng), rng, self.tol, self.max_iter)
         if not solution.converged:
             warnings.warn(
-                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol; if that does "
-                "not help, two or more of the sources may be Gaussian.",
+                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol; if that "
+                "does not help, two or more of the sources may be Gaussian.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

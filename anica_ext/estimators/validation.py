@@ -18,7 +18,12 @@ MAX_CHANNELS = 4096
 def as_signals(estimator: Any, X: Signals, *, reset: bool) -> torch.Tensor:
     """`X` as a finite float tensor on the estimator's device. Records or checks its channels."""
     x = _as_tensor(estimator, X)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if reset and type(X) in (np.ndarray, torch.Tensor):
+        # These have no column names, and looking for them is slow beside a small fit.
+        estimator.n_features_in_ = x.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+    else:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
     return x
 
 

@@ -18,7 +18,7 @@ Pairs = tuple[Sequence[torch.Tensor], Sequence[torch.Tensor]]
 
 @dataclass(frozen=True)
 class Finding:
-    """The largest error of a kernel in float32, as a share of the largest exact value, or why it did not run."""
+    """A kernel's largest float32 error, as a share of the largest exact value, or why it did not run."""
 
     target: str
     kernel: str

@@ -1,4 +1,4 @@
-"""The Anica paper's measure of dependence: how well a discriminator tells signals from their shuffled selves."""
+"""The Anica paper's measure: how well a discriminator tells signals from their shuffled selves."""
 
 import math
 from functools import partial

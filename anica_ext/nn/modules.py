@@ -40,7 +40,7 @@ class PNLDecoder(nn.Module):
 
 
 class MarginalGenerator(nn.Module):
-    """Anica-g's generator: independent noise through one network a dimension, so its columns are independent."""
+    """Anica-g's generator: noise through one network a dimension, so that its columns are independent."""
 
     def __init__(self, n_components: int, hidden: Sequence[int] = (32, 32)) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class IndependenceLoss(nn.Module):
     """Penalises dependence between the columns of a code `z[N, n_components]`.
 
     Add it to your loss and give its parameters to your optimiser. One backward pass then trains the
-    discriminator inside it to tell the code from its shuffled columns, and whatever made the code to defeat it.
+    discriminator inside it to tell the code from its shuffled columns, and the code's maker to defeat it.
     The value is the discriminator's estimate of the dependence, and is near 0 for independent columns.
     """
 

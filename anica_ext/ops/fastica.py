@@ -25,9 +25,10 @@ def fastica_step(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """One FastICA step for the rows of `w[..., K, C]` on whitened `x[..., N, C]`, before decorrelation.
 
-    With y = x @ w.T and the contrast G, returns the update mean(G'(y) x) - mean(G''(y)) w, shaped like `w`, and
-    the negentropy (mean G(y) - mean G(normal))^2, shaped [..., K]. G is log(cosh(alpha y)) / alpha for
-    "logcosh", -exp(-y^2 / 2) for "exp" and y^4 / 4 for "cube". Leading dimensions broadcast. Not differentiable.
+    With y = x @ w.T and the contrast G, returns the update mean(G'(y) x) - mean(G''(y)) w, shaped like `w`,
+    and the negentropy (mean G(y) - mean G(normal))^2, shaped [..., K]. G is log(cosh(alpha y)) / alpha for
+    "logcosh", -exp(-y^2 / 2) for "exp" and y^4 / 4 for "cube". Leading dimensions broadcast. The results have
+    no gradient.
     """
     return _step(*broadcast_problems((x, 2), (w, 2)), fun, alpha)
 

@@ -19,6 +19,8 @@ def mean_and_covariance(x: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
     means = out.numpy(force=True)[0] / n_samples
     products, drift = means[:-1], means[-1]
     symmetric = np.where(np.tri(n_channels, dtype=bool), products, products.T)
+    if not np.isfinite(products).all():
+        raise ValueError("The values are too large to square in float64. Scale the data down.")
     return x[0].numpy(force=True) + drift, symmetric - drift[:, None] * drift
 
 

@@ -3,6 +3,7 @@
 import os
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 import torch
@@ -13,6 +14,11 @@ os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 def instruction_sets() -> list[str]:
     """The CPU builds that this processor can run, best first."""
+    if find_spec("anica_ext._cpu_portable") is None:
+        raise ImportError(
+            f"{Path(__file__).parents[1]} has no compiled kernels. To use a checkout, install it with "
+            "`pip install -e .`; to use an installed copy, run Python from another folder."
+        )
     return import_module("anica_ext._cpu_portable").instruction_sets()
 
 

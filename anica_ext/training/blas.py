@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import scipy.linalg  # noqa: F401 (loads SciPy's own BLAS, so that it is found below)
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()

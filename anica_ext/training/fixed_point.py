@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.linalg.lapack import dgesdd
 
 from ..ops.linear import Projector
-from .whitening import find_whitening
+from .whitening import Whitening
 
 # Takes projections shaped [..., N] and returns G' of each and the mean of G'' along the last axis.
 UserContrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -58,7 +59,7 @@ class WhiteData:
         return self._projector.contrast_means(w @ self.whitener, self.fun, self.alpha, with_values=True)[2]
 
     def excerpt(self, n_rows: int, rng: np.random.Generator) -> "WhiteData":
-        """One random row from each of `n_rows` equal stretches. A fixed stride would alias periodic sources."""
+        """One random row from each of `n_rows` equal stretches. A stride would alias periodic sources."""
         rows = ((np.arange(n_rows) + rng.random(n_rows)) * (len(self.x) / n_rows)).astype(np.int64)
         return replace(self, x=self.x.index_select(0, torch.from_numpy(rows).to(self.x.device)))
 
@@ -71,7 +72,7 @@ class WhiteData:
 
 @dataclass
 class Solution:
-    """Orthonormal rows `w`, with each iteration's `changes` (1 - |cos| of the largest turn) and iterates."""
+    """Orthonormal rows `w`, and each iteration's change: 1 - |cos| of the largest turn."""
 
     w: np.ndarray
     converged: bool = False
@@ -80,7 +81,10 @@ class Solution:
 
 def nearest_orthonormal(w: np.ndarray) -> np.ndarray:
     """(w w^T)^(-1/2) w, by a route that also survives a singular `w`."""
-    left, _, right = np.linalg.svd(w, full_matrices=False)
+    # LAPACK directly: on a small matrix, NumPy's wrapper costs as much as the work.
+    left, _, right, failed = dgesdd(w, full_matrices=False)
+    if failed:
+        raise np.linalg.LinAlgError("The decorrelation did not converge.")
     return left @ right
 
 
@@ -101,7 +105,7 @@ def _iterate(
         change = max(0.0, 1 - float(np.abs(cosines).min()))
         solution.changes.append(change)
         # Steps near a saddle point are small too, but there they grow.
-        solution.converged = change < tol and (change < previous or change < tol * 1e-4)
+        solution.converged = change < tol and (change <= previous or change < tol * 1e-4)
         stalled = 0 if change < 0.9 * smallest else stalled + 1
         previous, smallest = change, min(smallest, change)
         if stalled >= _PATIENCE:
@@ -150,9 +154,8 @@ def solve_deflation(
     return Solution(np.vstack([unit.w for unit in units]), all(unit.converged for unit in units), longest)
 
 
-def quick_unmixing(x: torch.Tensor, rng: np.random.Generator) -> np.ndarray:
+def quick_unmixing(x: torch.Tensor, white: Whitening, rng: np.random.Generator) -> np.ndarray:
     """FastICA's matrix [rank, channel] for `x`, roughly: a start for methods that go on from it."""
-    white = find_whitening(x)
     data = WhiteData(x, white.mean, white.inverse_spread, white.whitener * white.spread)
     return (
         solve_parallel(data, rng.normal(size=(white.rank,) * 2), rng, tol=1e-3, max_iter=50).w

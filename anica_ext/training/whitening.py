@@ -40,8 +40,6 @@ class Whitening:
 def find_whitening(x: torch.Tensor) -> Whitening:
     """Whitening of `x[N, C]`, from one pass over it. The rank is judged after scaling the channels."""
     mean, covariance = mean_and_covariance(x)
-    if not np.isfinite(covariance).all():
-        raise ValueError("The values are too large to square in float64. Scale the data down.")
     spread = np.sqrt(np.maximum(covariance.diagonal(), 0))
     spread[spread <= torch.finfo(x.dtype).eps * np.abs(mean)] = 0
     scale = 1 / np.where(spread > 0, spread, np.inf)

@@ -78,6 +78,38 @@ ANICA_INLINE void forward(Tile<T> tile, const Network& net, const T* parameters,
   }
 }
 
+// The backward pass of a layer with one output above a ReLU layer, in one sweep where there would be three.
+// It gives the layer's weight gradient, the delta below, and that delta's sums: the bias gradient below.
+template <class T>
+ANICA_OUTLINE void backward_through_single_output(Tile<T> tile, Weights<T> w, const T* delta, const T* below,
+                                                  T* below_delta, T* weight_gradient, T* below_bias_gradient) {
+  using P = Pack<T>;
+  cover<4>(w.depth, [&](auto rows, int first, int tiles) ANICA_LAMBDA {
+    constexpr int kRows = decltype(rows)::value;
+    crew::for_each(w.groups, tiles, [&](int g, int t) ANICA_LAMBDA {
+      const int row = first + t * kRows, parameter = g * w.group_stride + row;
+      const Index stride = tile.stride, at = (g * w.depth + row) * stride;
+      crew::Sum<T> weight_sums[1][kRows], bias_sums[1][kRows];
+      T weights[kRows];
+      ANICA_UNROLL
+      for (int r = 0; r < kRows; ++r) weights[r] = w.data[parameter + r];
+      tile.along_row([&](int c) ANICA_LAMBDA {
+        const P above = P::load(delta + g * stride + c);
+        ANICA_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const P activation = in_register(P::load(below + at + r * stride + c));
+          const P gated = where_positive(activation, above * weights[r]);
+          weight_sums[0][r].add(activation, above);
+          bias_sums[0][r].add(gated);
+          gated.store(below_delta + at + r * stride + c);
+        }
+      });
+      crew::add_totals(weight_sums, weight_gradient + parameter, 0);
+      crew::add_totals(bias_sums, below_bias_gradient + parameter, 0);
+    });
+  });
+}
+
 // Adds to `gradient` and overwrites `input_delta`; either may be null. The padding of `output_delta` must be
 // zero. `deltas` receives the gradient at each hidden layer. For a ReLU network it may be `hidden` itself,
 // which halves the memory in use.
@@ -86,14 +118,24 @@ ANICA_INLINE void backward(Tile<T> tile, const Network& net, const T* parameters
                            const T* hidden, const T* output_delta, T* deltas, Plain<T>* gradient,
                            Plain<T>* input_delta) {
   const T* delta = output_delta;
+  bool has_bias_gradient = false;
   for (int l = net.depth - 1; l >= 0; --l) {
     const Layer& layer = net.layers[l];
     const int below_at = l > 0 ? net.layers[l - 1].hidden_row * tile.stride : 0;
     const T* below = l > 0 ? hidden + below_at : input;
     if (gradient) {
+      if (!has_bias_gradient) {
+      add_row_sums(tile, delta, Totals<T>{gradient + layer.bias, net.groups, 1, layer.outputs, net.group_size});
+      }
+      has_bias_gradient = l > 0 && layer.outputs == 1 && net.activation == Activation::kRelu;
+      if (has_bias_gradient) {
+        backward_through_single_output(tile, weights_of(net, layer, parameters), delta, below, deltas + below_at,
+                                       gradient + layer.weights, gradient + net.layers[l - 1].bias);
+        team::sync();
+        delta = deltas + below_at;
+        continue;
+      }
       add_weight_gradient(tile, net, layer, below, delta, gradient);
-      add_row_sums(tile, delta,
-                   Totals<T>{gradient + layer.bias, net.groups, 1, layer.outputs, net.group_size});
       team::sync();
     }
     T* below_delta = l > 0 ? deltas + below_at : input_delta;

@@ -7,6 +7,17 @@
 
 namespace anica {
 
+ANICA_INLINE std::uint32_t hash(std::uint32_t x) {
+  x = (x ^ (x >> 16)) * 0x85EBCA6Bu;
+  x = (x ^ (x >> 13)) * 0xC2B2AE35u;
+  return x ^ (x >> 16);
+}
+
+// x * limit / 2^32, in 32-bit arithmetic. Past a limit of 2^16 it is no longer that, but is still below it.
+ANICA_INLINE std::uint32_t scaled_below(std::uint32_t x, std::uint32_t limit) {
+  return ((x >> 16) * limit + (((x & 0xFFFF) * limit) >> 16)) >> 16;
+}
+
 class Random {
  public:
   ANICA_INLINE explicit Random(std::uint64_t seed) : key_(scramble(seed)) {}
@@ -21,6 +32,11 @@ class Random {
 
   ANICA_INLINE Index below(Index position, Index limit) const {
     return Index(multiply_high(bits(position), limit));
+  }
+
+  // Another sequence, in 32-bit arithmetic that vectorises. The limit is at most 2^16.
+  ANICA_INLINE int below_small(int position, int limit) const {
+    return int(scaled_below(hash(hash(position ^ std::uint32_t(key_)) + std::uint32_t(key_ >> 32)), limit));
   }
 
   // Strictly between 0 and 1, and the same number in either precision.
@@ -60,7 +76,7 @@ class Shuffle {
     ANICA_UNROLL
     for (int round = 0; round < Rounds; ++round) {
       low = (low + hash(high ^ low_key)) & low_mask;
-      high += std::uint32_t((std::uint64_t(hash(low ^ high_key)) * high_size_) >> 32);
+      high += scaled_below(hash(low ^ high_key), high_size_);
       high = smaller(high, high - high_size_);
       low_key += high_key | 1;
       high_key += low_key;
@@ -75,12 +91,6 @@ class Shuffle {
   }
 
  private:
-  static ANICA_INLINE std::uint32_t hash(std::uint32_t x) {
-    x = (x ^ (x >> 16)) * 0x85EBCA6Bu;
-    x = (x ^ (x >> 13)) * 0xC2B2AE35u;
-    return x ^ (x >> 16);
-  }
-
   Index size_;
   int low_bits_;
   std::uint32_t high_size_;

@@ -19,7 +19,7 @@ class RoundDraws {
 
   // The sample of the batch whose component stands in for this one's.
   ANICA_INLINE int source(int component, int sample, int batch) const {
-    return int(random_.below(position(kSource, component * batch + sample), batch));
+    return random_.below_small(component * batch + sample, batch);
   }
 
   // The joint sample's share in the point where the discriminator's slope is penalised.
@@ -42,7 +42,7 @@ class RoundDraws {
   }
 
  private:
-  enum Stream { kRow, kSource, kBlend, kRadius, kAngle };
+  enum Stream { kRow, kBlend, kRadius, kAngle };
 
   static ANICA_INLINE Index position(Stream stream, int index) { return (Index(stream) << 32) + index; }
 

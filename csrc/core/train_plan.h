@@ -46,7 +46,7 @@ struct TrainPlan {
     const auto maps = [](const Network& net, int inputs, int outputs) {
       return net && net.inputs() == inputs && net.outputs() == outputs;
     };
-    require(batch >= 2 && batch <= kMaxElements / 2, "A batch needs at least 2 samples, and at most 2^29.");
+    require(batch >= 2 && batch <= 1 << 16, "A batch has 2 to 65536 samples.");
     require(discriminator_steps >= 0 && discriminator_steps < 1 << 16,
             "Discriminator steps must be 0 to 65535.");
     require(encoder.net && decoder.net && decoder.net.inputs() == components(),

@@ -17,6 +17,7 @@ struct TrainTiles {
   int marginal, marginal_delta;  // its resampled or generated counterpart
   int noise, generator_hidden;
   int scores, spare;
+  int row_numbers, sources;  // the draws, as Index and int
   int smooth_deltas;  // hidden gradients of whichever network cannot overwrite its activations
   int joint_scales, marginal_scales, moments;
   // The discriminator's tiles and the decoder's are never in use together, and share their memory.
@@ -45,6 +46,8 @@ struct TrainTiles {
     generator_hidden = rows(plan.generator.net.hidden_rows);
     scores = rows(1);
     spare = rows(1);
+    row_numbers = rows(2);
+    sources = rows(components);
     int smooth_rows = 0;
     for (const Part* part : {&plan.front, &plan.encoder, &plan.decoder, &plan.curves, &plan.generator}) {
       if (part->net.activation != Activation::kRelu) smooth_rows = larger(smooth_rows, part->net.hidden_rows);

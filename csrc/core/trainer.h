@@ -46,19 +46,17 @@ struct Trainer : TrainSetup<T> {
              deltas, learns ? member.gradient + part.offset : nullptr, input_delta);
   }
 
-  ANICA_INLINE void gather(RoundDraws draws, const T* data, int width, T* to) const {
-    const Index stride = tiles.tile.stride, data_rows = population.data_rows;
-    team::for_each(plan.batch, [&](int i) ANICA_LAMBDA {
-      const T* row = data + draws.row(i, data_rows) * width;
-      for (int c = 0; c < width; ++c) to[c * stride + i] = row[c];
-    });
+  ANICA_INLINE void gather(const T* data, int width, T* to) const {
+    const Index *rows = reinterpret_cast<const Index*>(at(tiles.row_numbers)), stride = tiles.tile.stride;
+    team::gather_rows(plan.batch, width, rows, data, to, stride);
   }
 
   ANICA_INLINE void encode(RoundDraws draws, bool needs_target) const {
-    gather(draws, population.inputs, plan.inputs(), at(tiles.input));
-    if (needs_target && tiles.target != tiles.input) {
-      gather(draws, population.targets, plan.targets(), at(tiles.target));
-    }
+    Index *rows = reinterpret_cast<Index*>(at(tiles.row_numbers)), data_rows = population.data_rows;
+    team::for_each(plan.batch, [&](int i) ANICA_LAMBDA { rows[i] = draws.row(i, data_rows); });
+    team::sync();
+    gather(population.inputs, plan.inputs(), at(tiles.input));
+    if (needs_target && tiles.target != tiles.input) gather(population.targets, plan.targets(), at(tiles.target));
     team::sync();
     if (plan.front.net) run(plan.front, tiles.input, tiles.front_hidden, tiles.encoder_input);
     run(plan.encoder, tiles.encoder_input, tiles.encoder_hidden, tiles.code);
@@ -82,13 +80,19 @@ struct Trainer : TrainSetup<T> {
                 at(tiles.marginal_scales));
       return;
     }
+    // Two loops, so that the first vectorises. One thread does an element in both.
+    int* sources = reinterpret_cast<int*>(at(tiles.sources));
+    const Index stride = tile.stride;
     team::for_each(plan.components(), tile.live, [&](int c, int i) ANICA_LAMBDA {
-      marginal[c * tile.stride + i] = joint[c * tile.stride + draws.source(c, i, tile.live)];
+      sources[c * stride + i] = draws.source(c, i, tile.live);
+    });
+    team::for_each(plan.components(), tile.live, [&](int c, int i) ANICA_LAMBDA {
+      marginal[c * stride + i] = joint[c * stride + sources[c * stride + i]];
     });
     team::sync();
   }
 
-  ANICA_INLINE void marginals_backward(RoundDraws draws) const {
+  ANICA_INLINE void marginals_backward() const {
     const Tile<T> tile = tiles.tile;
     T *joint_delta = at(tiles.joint_delta), *marginal_delta = at(tiles.marginal_delta);
     if (plan.generator.net) {
@@ -97,10 +101,11 @@ struct Trainer : TrainSetup<T> {
       run_backward(plan.generator, tiles.noise, tiles.generator_hidden, tiles.marginal_delta, nullptr);
       return;
     }
+    const int* sources = reinterpret_cast<const int*>(at(tiles.sources));
     // One thread a component keeps the order of the sums fixed.
     team::for_each(plan.components(), [&](int c) ANICA_LAMBDA {
       for (int i = 0; i < tile.live; ++i) {
-        joint_delta[c * tile.stride + draws.source(c, i, tile.live)] += marginal_delta[c * tile.stride + i];
+        joint_delta[c * tile.stride + sources[c * tile.stride + i]] += marginal_delta[c * tile.stride + i];
       }
     });
     team::sync();
@@ -191,9 +196,9 @@ struct Trainer : TrainSetup<T> {
     team::sync();
   }
 
-  ANICA_INLINE T model_backward(RoundDraws draws) const {
+  ANICA_INLINE T model_backward() const {
     if (plan.objective == Objective::kGan || plan.objective == Objective::kWassersteinGp) {
-      marginals_backward(draws);
+      marginals_backward();
     }
     const T loss = reconstruct();
     if (uses_joint()) join_gradients();
@@ -220,7 +225,7 @@ struct Trainer : TrainSetup<T> {
       loss = judge(for_model);
     }
     if (for_model) {
-      loss = model_backward(draws);
+      loss = model_backward();
     } else if (plan.objective == Objective::kWassersteinGp) {
       penalise_slope(draws);
     }

@@ -48,7 +48,16 @@ struct Pack {
   friend ANICA_INLINE Pack operator-(Pack a) { return Pack(-a.v); }
 
   // A NaN in `x` stays.
-  friend ANICA_INLINE Pack at_least(Pack x, Pack floor) { return Pack(floor.v > x.v ? floor.v : x.v); }
+  friend ANICA_INLINE Pack at_least(Pack x, Pack floor) {
+#ifdef ANICA_X86_REGISTERS
+    // One instruction, where the compiler would compare and select.
+    if constexpr (sizeof(T) == 4) {
+      asm("vmaxps %2, %1, %0" : "=v"(x.v) : "v"(floor.v), "v"(x.v));
+      return x;
+    }
+#endif
+    return Pack(floor.v > x.v ? floor.v : x.v);
+  }
   friend ANICA_INLINE Pack where_positive(Pack test, Pack x) { return Pack(test.v > 0 ? x.v : Vector{}); }
   friend ANICA_INLINE Pack magnitude(Pack x) { return Pack(Vector(Bits(x.v) & ~kSign)); }
   friend ANICA_INLINE Pack times_sign(Pack x, Pack of) {

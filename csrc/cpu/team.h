@@ -54,12 +54,13 @@ ANICA_INLINE void for_each(int outer, int middle, int inner, F body) {
   }
 }
 
-template <class From, class To>
-ANICA_INLINE void transpose_4x4(const From* from, Index from_stride, To* to, Index to_stride) {
-  using Quad = typename VectorOf<From, 4>::type;
+// row(i) is where the four values of row i start.
+template <class Row, class To>
+ANICA_INLINE void transpose_4x4(Row row, To* to, Index to_stride) {
+  using Quad = typename VectorOf<std::decay_t<decltype(*row(0))>, 4>::type;
   Quad rows[4];
   ANICA_UNROLL
-  for (int i = 0; i < 4; ++i) std::memcpy(&rows[i], from + i * from_stride, sizeof(Quad));
+  for (int i = 0; i < 4; ++i) std::memcpy(&rows[i], row(i), sizeof(Quad));
   const Quad low_a = __builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5);
   const Quad low_b = __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5);
   const Quad high_a = __builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7);
@@ -91,9 +92,24 @@ ANICA_OUTLINE void copy_block(int rows, int columns, const From* from, Index fro
     const int row = smaller(r, rows - 4);
     for (int c = 0; c < columns; c += 4) {
       const int column = smaller(c, columns - 4);
-      transpose_4x4(from + row * from_row + column * from_column, from_stride,
+      const From* corner = from + row * from_row + column * from_column;
+ transpose_4x4([&](int i) { return corner + i * from_stride; },
                     to + row * to_row + column * to_column, to_stride);
     }
+  }
+}
+
+template <class T>
+ANICA_OUTLINE void gather_rows(int count, int width, const Index* rows, const T* data, T* to, Index stride) {
+  const int in_blocks = width < 4 ? 0 : count / 4 * 4;
+  for (int i = 0; i < in_blocks; i += 4) {
+    for (int c = 0; c < width; c += 4) {
+      const int column = smaller(c, width - 4);
+      transpose_4x4([&](int r) { return data + rows[i + r] * width + column; }, to + column * stride + i, stride);
+    }
+  }
+  for (int c = 0; c < width; ++c) {
+    for (int i = in_blocks; i < count; ++i) to[c * stride + i] = data[rows[i] * width + c];
   }
 }
 

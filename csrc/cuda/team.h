@@ -80,6 +80,12 @@ ANICA_INLINE void copy_block(int rows, int columns, const From* from, Index from
   }
 }
 
+// Makes column i of a tile from row rows[i] of `data`, which is `width` wide.
+template <class T>
+ANICA_INLINE void gather_rows(int count, int width, const Index* rows, const T* data, T* to, Index stride) {
+  for_each(count, width, [&](int i, int c) { to[c * stride + i] = data[rows[i] * width + c]; });
+}
+
 }  // namespace team
 
 namespace crew {

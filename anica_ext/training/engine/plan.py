@@ -15,7 +15,7 @@ class NetworkShape:
 
 @dataclass(frozen=True)
 class Plan:
-    """channels -> front -> encoder -> code -> decoder -> curves -> channels, with a discriminator judging the code."""
+    """x -> front -> encoder -> code -> decoder -> curves -> x. A discriminator judges the code."""
 
     front: NetworkShape | None
     encoder: NetworkShape

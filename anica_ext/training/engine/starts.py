@@ -1,4 +1,4 @@
-"""Warm starts: weights under which an auto-encoder begins as a given linear map and its best linear inverse."""
+"""Warm starts: an auto-encoder begins as a given linear map and its best linear inverse."""
 
 import numpy as np
 
@@ -26,6 +26,8 @@ def start_from(population: Population, member: int, unmixing: np.ndarray) -> Non
     for name, shape in (("front", plan.front), ("curves", plan.curves)):
         if shape and shape.skip:
             weights |= _as_linear(name, shape, np.ones((1, 1))) | _spread_bends(name, shape.widths[1])
+    if plan.generator:
+        weights |= _spread_bends("generator", plan.generator.widths[1], slope=1.0)
     population.assign(member, weights | {"gain": np.ones(1)})
 
 
@@ -37,7 +39,9 @@ def _as_linear(name: str, shape: NetworkShape, matrix: np.ndarray) -> dict[str, 
     return {last: matrix} if len(shape.widths) == 2 else {}
 
 
-def _spread_bends(name: str, width: int) -> dict[str, np.ndarray]:
+def _spread_bends(name: str, width: int, slope: float | None = None) -> dict[str, np.ndarray]:
     bends = np.linspace(-_BEND_SPAN, _BEND_SPAN, width)
-    slopes = np.where(bends > 0, 1, -1) * max(width - 1, 1) / (2 * _BEND_SPAN)  # each unit faces outwards
+    slopes = np.where(bends > 0, 1, -1) * (
+        slope or max(width - 1, 1) / (2 * _BEND_SPAN)
+    )  # each faces outwards
     return {f"{name}.weight0": slopes, f"{name}.bias0": -bends * slopes}

@@ -82,7 +82,7 @@ class Descent:
     def __init__(self, weights: Sequence[torch.Tensor], recipe: Recipe) -> None:
         self.weights, self.recipe = list(weights), recipe
         self.averages = [weight.detach().clone() for weight in weights]
-        self._squares = [torch.ones_like(weight) for weight in weights]
+        self.squares = [torch.ones_like(weight) for weight in weights]
         betas = (float(recipe.momentum), float(recipe.square_decay))
         is_adam = recipe.optimizer == "adam" and weights
         self._adam = (
@@ -98,9 +98,9 @@ class Descent:
             self._adam.param_groups[0]["lr"] = rate
             self._adam.step()
         else:
-            torch._foreach_mul_(self._squares, recipe.square_decay)
-            torch._foreach_addcmul_(self._squares, list(gradients), list(gradients), 1 - recipe.square_decay)
-            roots = torch._foreach_sqrt(torch._foreach_add(self._squares, recipe.epsilon))
+            torch._foreach_mul_(self.squares, recipe.square_decay)
+            torch._foreach_addcmul_(self.squares, list(gradients), list(gradients), 1 - recipe.square_decay)
+            roots = torch._foreach_sqrt(torch._foreach_add(self.squares, recipe.epsilon))
             torch._foreach_addcdiv_(self.weights, list(gradients), roots, -rate)
         if recipe.averaging:
             torch._foreach_lerp_(self.averages, self.weights, 1 - recipe.averaging)

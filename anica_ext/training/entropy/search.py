@@ -9,7 +9,7 @@ import torch
 
 from ...metrics import dependence
 from ..blas import serial_blas
-from ..fixed_point import WhiteData, nearest_orthonormal, solve_parallel
+from ..fixed_point import nearest_orthonormal, quick_unmixing
 from ..whitening import find_whitening
 from .basis import CurveBasis
 from .gaussian import joint_gaussian_slopes
@@ -99,9 +99,8 @@ def _unmixings(channels: np.ndarray, rng: np.random.Generator) -> Iterator[np.nd
     white = find_whitening(x)
     if white.rank < x.shape[1]:
         return
-    data = WhiteData(x[:SEARCH_SAMPLES], white.mean, white.inverse_spread, white.whitener * white.spread)
     shape = white.whitener.shape
-    yield solve_parallel(data, rng.normal(size=shape), rng, tol=1e-3, max_iter=50).w @ white.whitener
+    yield quick_unmixing(x[:SEARCH_SAMPLES], white, rng)
     while True:
         yield nearest_orthonormal(rng.normal(size=shape)) @ white.whitener
 

@@ -1,0 +1,145 @@
+"""The paper recipe's step, alone and in populations. The PyTorch peers get their draws from the engine."""
+
+import math
+from functools import cache, partial
+from itertools import pairwise
+
+import torch
+
+from anica_ext import problems
+from anica_ext.training.engine.paper import paper_recipe
+from anica_ext.training.engine.population import Draws, Population
+from anica_ext.training.engine.twin import Descent, Losses, Twin
+
+from .case import OURS, Case, Contest, assert_agrees
+
+
+def _stacked(items):
+    return {name: torch.stack([item[name] for item in items]) for name in items[0]}
+
+
+def _step_flops(plan):
+    """Twice the multiply-adds of the passes forward, back to the inputs, and back to the weights."""
+
+    def size(shape):
+        return shape.groups * sum(map(math.prod, pairwise(shape.widths))) if shape else 0
+
+    updates = plan.discriminator_steps
+    sampling, decoding = size(plan.encoder) + size(plan.generator), size(plan.decoder) + size(plan.curves)
+    return (
+        2
+        * plan.batch_size
+        * ((3 + updates) * sampling + 3 * decoding + 4 * (1 + updates) * size(plan.discriminator))
+    )
+
+
+def _vmapped_work(population, parameters, draws):
+    """PyTorch's best for a population: one step over all members with vmap, replayed as a CUDA graph."""
+    recipe, data = population.recipes[0], population.inputs
+    losses = Losses(population.plan, recipe)
+    weights = {name: value.clone() for name, value in parameters.items()}
+    model, judge = (
+        {k: v for k, v in weights.items() if k.startswith("disc") == side} for side in (False, True)
+    )
+    descents = [Descent(list(part.values()), recipe) for part in (model, judge)]
+    current = Draws(*(part[:, 0].clone() for part in draws))
+    gradients = [
+        torch.func.vmap(torch.func.grad(loss))
+        for loss in (
+            lambda own, other, x, drawn: losses.of_model(own | other, x, x, drawn)[0],
+            lambda own, other, x, drawn: losses.of_discriminator(own | other, x, drawn)[0],
+        )
+    ]
+
+    def step():
+        for index in range(current.rows.shape[1]):
+            drawn, side = Draws(*(part[:, index] for part in current)), min(index, 1)
+            found = gradients[side](*((judge, model) if side else (model, judge)), data[drawn.rows], drawn)
+            descents[side].step(list(found.values()), recipe.learning_rate)
+
+    state = [*weights.values(), *(square for descent in descents for square in descent.squares)]
+    start = [tensor.clone() for tensor in state]
+    if data.is_cuda:
+        step()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            step()
+        step = graph.replay
+
+    def work():
+        torch._foreach_copy_(state, start)
+        for index in range(draws.rows.shape[1]):
+            torch._foreach_copy_(list(current), [part[:, index] for part in draws])
+            step()
+        return weights
+
+    return work
+
+
+def training(mixing, values, members, steps, peers, device):
+    recipe = paper_recipe(mixing, values.get("marginals", "resample")).override(**values)
+    data = torch.tensor(problems.synthetic(mixing).mixture, dtype=torch.float32, device=device)
+    population, untrained = (Population(data, 6, [recipe] * members, range(members)) for _ in range(2))
+    start = untrained.checkpoint()
+    parameters = _stacked([untrained.parameters(member) for member in range(members)])
+    repeats = {OURS: 20 * steps, "one thread": 20 * steps, "JAX": steps, "eager": 10, "vmap": 10}
+
+    def trained(n_steps):
+        population.restore(start)
+        population.train(n_steps)
+        return population.parameters(0)
+
+    @cache
+    def draws(n_steps):
+        by_member = [[untrained.draws(member, step) for step in range(n_steps)] for member in range(members)]
+        return Draws(
+            *(torch.stack([torch.stack([drawn[i] for drawn in own]) for own in by_member]) for i in range(4))
+        )
+
+    def in_jax():
+        from . import jax_peers
+
+        return jax_peers.training_work(population.plan, recipe, parameters, data, draws(steps))
+
+    def eager():
+        twin = Twin(untrained, 0)
+        twin.train(repeats["eager"])
+        return twin.finish()
+
+    def check(name, result):
+        # Each peer against the engine after as many steps; the engine itself is what the peers confirm.
+        expected = trained(repeats[name])
+        first = [result[key].flatten()[: value.numel()] for key, value in expected.items()]
+        assert_agrees([torch.cat(first)], [torch.cat([value.flatten() for value in expected.values()])], 1e-2)
+
+    contenders = {
+        OURS: lambda: partial(trained, repeats[OURS]),
+        "one thread": lambda: partial(trained, repeats[OURS]),
+        "JAX": in_jax,
+        "eager": lambda: eager,
+        "vmap": lambda: _vmapped_work(untrained, parameters, draws(repeats["vmap"])),
+    }
+    threads = {OURS: 2, "one thread": 1} if "one thread" in peers else {}
+    chosen = {name: contenders[name] for name in (OURS, *peers)}
+    return Contest(chosen, check, members * _step_flops(population.plan), 0, repeats, threads)
+
+
+def cases():
+    for mixing, values in (
+        ("linear", {}),
+        ("pnl", {"hidden": 32}),
+        ("mlp", {"hidden": 16}),
+        ("pnl", {"hidden": 128}),
+        ("pnl", {"hidden": 32, "marginals": "generator"}),
+        ("pnl", {"hidden": 32, "objective": "wgan-gp"}),
+        ("pnl", {"hidden": 32, "objective": "kl"}),
+        ("mlp", {"hidden": 45, "batch_size": 100}),
+    ):
+        name = ", ".join([mixing, *(f"{key} {value}" for key, value in values.items())])
+        yield Case("training step", name, "usual", partial(training, mixing, values, 1, 50, ("JAX", "eager")))
+    narrow = partial(training, "pnl", {"hidden": 32})
+    yield Case(
+        "population", "8 members, 2 threads", "usual", partial(narrow, 8, 50, ("one thread",)), ("cpu",)
+    )
+    yield Case("population", "37 members", "large", partial(narrow, 37, 20, ("JAX", "vmap")), ("cpu",))
+    yield Case("population", "528 members", "large", partial(narrow, 528, 50, ("JAX", "vmap")), ("cuda",))
