@@ -103,7 +103,9 @@ class AutoencoderICA(EncodingSeparator):
         turns = np.diff(np.linspace(0, self.n_iter_, min(_REPORTS, self.n_iter_) + 1).astype(int))
         with ThreadPoolExecutor(min(len(populations), torch.get_num_threads())) as pool:
             losses = np.array([train_together(pool, populations, int(steps)) for steps in turns])
-            members = [(k, m) for k, p in enumerate(populations) for m in np.flatnonzero(~p.diverged)]
+            members = [
+                (k, m) for k, p in enumerate(populations) for m in np.flatnonzero(~p.diverged).tolist()
+            ]
             if not members:
                 raise ValueError("Training diverged. Look for extreme outliers in the data.")
             arguments = [

@@ -94,10 +94,9 @@ class FastICA(Separator):
             count, mean, spread, scale = n_channels, np.zeros(n_channels), *np.ones((2, n_channels))
             whitener = colourer = np.eye(n_channels)
 
-        rng = self._rng()
         solve = solve_parallel if self.algorithm == "parallel" else solve_deflation
         data = WhiteData(x, mean, scale, whitener * spread, *self._contrast())
-        solution = solve(data, self._start(count, n_channels, rng), rng, self.tol, self.max_iter)
+        solution = solve(data, self._start(count, n_channels), self.tol, self.max_iter)
         if not solution.converged:
             warnings.warn(
                 f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol; if that "
@@ -130,9 +129,9 @@ class FastICA(Separator):
         # As in scikit-learn, deflation hands the function a single, one-dimensional projection.
         return lambda y: fun(y[0] if self.algorithm == "deflation" else y, **arguments), 1.0
 
-    def _start(self, count: int, n_channels: int, rng: np.random.Generator) -> np.ndarray:
+    def _start(self, count: int, n_channels: int) -> np.ndarray:
         if self.w_init is None:
-            return rng.standard_normal((count, count))
+            return self._rng().standard_normal((count, count))
         start = torch.as_tensor(self.w_init, dtype=torch.float64).numpy(force=True)
         asked = min(self.n_components or n_channels, n_channels) if self.whiten else n_channels
         if start.shape not in ((asked, asked), (count, count)):

@@ -27,8 +27,9 @@ def channel_mlp(
 
 
 def fastica_step(
-    x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0
+    x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0, gaussian: float | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
+    """`gaussian` is `gaussian_mean(fun, alpha)`, for callers that compile this: it cannot be traced."""
     y = x @ w.mT
     if fun == "logcosh":
         slope = torch.tanh(alpha * y)
@@ -40,4 +41,4 @@ def fastica_step(
     else:
         value, slope, curvature = y**4 / 4, y**3, 3 * y * y
     update = slope.mT @ x / x.shape[-2] - curvature.mean(-2).unsqueeze(-1) * w
-    return update, (value.mean(-2) - gaussian_mean(fun, alpha)) ** 2
+    return update, (value.mean(-2) - (gaussian or gaussian_mean(fun, alpha))) ** 2

@@ -14,12 +14,14 @@ from .whitening import Whitening
 # Takes projections shaped [..., N] and returns G' of each and the mean of G'' along the last axis.
 UserContrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-# A long recording is first solved on this share of its rows, which also bounds the memory of their copy.
-_EXCERPT_SHARE = 16
-_EXCERPT_ROWS = (4096, 65536)
-_MIN_ROWS_PER_COMPONENT = 128
+# A long recording is first solved on a sixteenth of its rows, within these bounds. From a random start, the
+# iteration finds its way only with a number of rows that grows as the square of the components.
+_EXCERPT_SHARE, _EXCERPT_ROWS, _ROWS_PER_PAIR = 16, (8192, 65536), 10
+_EXCERPT_ITERATIONS = 30
 # Iterations without a new smallest change, after which steps are halved to break a cycle.
 _PATIENCE = 12
+# Above this change the iteration is still searching, and short steps would only slow it.
+_SEARCHING = 0.5
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,12 @@ class WhiteData:
         assert isinstance(self.fun, str)
         return self._projector.contrast_means(w @ self.whitener, self.fun, self.alpha, with_values=True)[2]
 
-    def excerpt(self, n_rows: int, rng: np.random.Generator) -> "WhiteData":
-        """One random row from each of `n_rows` equal stretches. A stride would alias periodic sources."""
-        rows = ((np.arange(n_rows) + rng.random(n_rows)) * (len(self.x) / n_rows)).astype(np.int64)
-        return replace(self, x=self.x.index_select(0, torch.from_numpy(rows).to(self.x.device)))
-
-    def stages(self, rng: np.random.Generator) -> list["WhiteData"]:
-        """What to converge on in turn: an excerpt if the recording is long, then all of it."""
-        n_rows = min(len(self.x) // _EXCERPT_SHARE, _EXCERPT_ROWS[1])
-        is_long = n_rows >= max(_EXCERPT_ROWS[0], _MIN_ROWS_PER_COMPONENT * len(self.whitener))
-        return [self.excerpt(n_rows, rng), self] if is_long else [self]
+    def stages(self) -> list["WhiteData"]:
+        """What to converge on in turn: a view of every few rows if the recording is long, then all of it."""
+        n_rows = min(max(len(self.x) // _EXCERPT_SHARE, _EXCERPT_ROWS[0]), _EXCERPT_ROWS[1])
+        # Odd, since periodic sources often have even periods.
+        stride = len(self.x) // max(n_rows, _ROWS_PER_PAIR * len(self.whitener) ** 2) | 1
+        return [replace(self, x=self.x[::stride]), self] if stride > 1 else [self]
 
 
 @dataclass
@@ -106,7 +104,7 @@ def _iterate(
         solution.changes.append(change)
         # Steps near a saddle point are small too, but there they grow.
         solution.converged = change < tol and (change <= previous or change < tol * 1e-4)
-        stalled = 0 if change < 0.9 * smallest else stalled + 1
+        stalled = 0 if change < 0.9 * smallest or change > _SEARCHING else stalled + 1
         previous, smallest = change, min(smallest, change)
         if stalled >= _PATIENCE:
             smallest, stalled, step = np.inf, 0, max(step / 2, 0.25)
@@ -122,25 +120,22 @@ def _converge(
     tol: float,
     max_iter: int,
 ) -> Solution:
-    for data in stages:
-        _iterate(data, solution, constrain, tol, max_iter if data is stages[-1] else max_iter // 2)
+    for excerpt in stages[:-1]:
+        # An excerpt's own error is about this, so there is no point in going finer.
+        enough = len(excerpt.whitener) / len(excerpt.x)
+        _iterate(excerpt, solution, constrain, enough, min(max_iter // 2, _EXCERPT_ITERATIONS))
+    _iterate(stages[-1], solution, constrain, tol, max_iter)
     return solution
 
 
-def solve_parallel(
-    data: WhiteData, start: np.ndarray, rng: np.random.Generator, tol: float = 1e-4, max_iter: int = 200
-) -> Solution:
+def solve_parallel(data: WhiteData, start: np.ndarray, tol: float = 1e-4, max_iter: int = 200) -> Solution:
     """All components at once, from the square matrix `start`."""
-    return _converge(
-        data.stages(rng), Solution(nearest_orthonormal(start)), nearest_orthonormal, tol, max_iter
-    )
+    return _converge(data.stages(), Solution(nearest_orthonormal(start)), nearest_orthonormal, tol, max_iter)
 
 
-def solve_deflation(
-    data: WhiteData, start: np.ndarray, rng: np.random.Generator, tol: float = 1e-4, max_iter: int = 200
-) -> Solution:
+def solve_deflation(data: WhiteData, start: np.ndarray, tol: float = 1e-4, max_iter: int = 200) -> Solution:
     """One component after another. The changes are those of the component that took longest."""
-    stages = data.stages(rng)
+    stages = data.stages()
     units: list[Solution] = []
     free = np.eye(len(start))  # orthonormal rows that span what the components so far have left
 
@@ -157,7 +152,4 @@ def solve_deflation(
 def quick_unmixing(x: torch.Tensor, white: Whitening, rng: np.random.Generator) -> np.ndarray:
     """FastICA's matrix [rank, channel] for `x`, roughly: a start for methods that go on from it."""
     data = WhiteData(x, white.mean, white.inverse_spread, white.whitener * white.spread)
-    return (
-        solve_parallel(data, rng.normal(size=(white.rank,) * 2), rng, tol=1e-3, max_iter=50).w
-        @ white.whitener
-    )
+    return solve_parallel(data, rng.normal(size=(white.rank,) * 2), tol=1e-3, max_iter=50).w @ white.whitener

@@ -27,10 +27,11 @@ def _checking(sources, least):
     return check
 
 
-def fastica(n_channels, n_samples, device):
+def fastica(n_channels, n_samples, kinds, device):
     rng = np.random.default_rng(n_channels)
     sources = rng.laplace(size=(n_samples, n_channels)).astype(np.float32)
-    sources[:, ::2] = rng.uniform(-2, 2, sources[:, ::2].shape)
+    if kinds == "mixed":
+        sources[:, ::2] = rng.uniform(-2, 2, sources[:, ::2].shape)
     # Well conditioned, or scikit-learn's float32 covariance would lose sources.
     x = sources @ (
         np.linalg.qr(rng.normal(size=(n_channels,) * 2))[0] * rng.uniform(0.2, 1, n_channels)
@@ -64,14 +65,20 @@ def nonlinear(name, options, problem, device):
 
 
 def cases():
-    for size, n_channels, n_samples in (
-        ("tiny", 6, 4000),
-        ("usual", 8, 4_000_000),
-        ("usual", 64, 200_000),
-        ("usual", 13, 50_021),
-        ("large", 3, 20_000_003),
+    for size, n_channels, n_samples, kinds in (
+        ("tiny", 6, 4000, "mixed"),
+        ("usual", 8, 4_000_000, "mixed"),
+        ("usual", 64, 200_000, "Laplace"),
+        ("usual", 64, 200_000, "mixed"),
+        ("usual", 13, 50_021, "mixed"),
+        ("large", 3, 20_000_003, "Laplace"),
     ):
-        yield Case("FastICA", f"{n_channels} x {n_samples:,}", size, partial(fastica, n_channels, n_samples))
+        yield Case(
+            "FastICA",
+            f"{n_channels} x {n_samples:,}, {kinds} sources",
+            size,
+            partial(fastica, n_channels, n_samples, kinds),
+        )
     for name, options, problem in (
         ("PostNonlinearICA", {}, "pnl"),
         ("AutoencoderICA", {}, "mlp"),

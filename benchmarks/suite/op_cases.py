@@ -8,6 +8,7 @@ import torch
 
 from anica_ext import ops
 from anica_ext.ops import reference
+from anica_ext.ops.fastica import gaussian_mean
 
 from .case import OURS, Case, Contest, assert_agrees
 
@@ -81,7 +82,8 @@ def channel_mlp(shape, hidden, with_backward, device):
 def fastica_step(shape, device):
     x = torch.rand(shape, device=device).sub_(0.5).mul_(12**0.5)
     w = torch.linalg.qr(torch.randn(*shape[:-2], shape[-1], shape[-1]))[0].to(device)
-    contenders, _ = _contenders(ops.fastica_step, reference.fastica_step, ("fastica_step", {}), [x, w], False)
+    plain = partial(reference.fastica_step, gaussian=gaussian_mean("logcosh", 1.0))
+    contenders, _ = _contenders(ops.fastica_step, plain, ("fastica_step", {}), [x, w], False)
     expected = reference.fastica_step(x.double(), w.double())
     flops = 4 * x.numel() * shape[-1]
     return Contest(contenders, lambda _, result: assert_agrees(result, expected, 2e-2), flops, x.nbytes)

@@ -12,11 +12,13 @@ struct ContrastTerms {
   Pack<T> value, slope, curvature;
 };
 
-template <ContrastKind Kind, class T>
+// Without `WithValue`, the value is not to be used.
+template <ContrastKind Kind, bool WithValue = true, class T>
 ANICA_INLINE ContrastTerms<T> contrast_terms(Pack<T> y, T alpha) {
   using P = Pack<T>;
   if constexpr (Kind == ContrastKind::kLogCosh) {
-    const P size = magnitude(y), decay = exponential(T(-2) * alpha * size), slope = tanh_from_decay(y, decay);
+    const P size = magnitude(y), decay = exponential(T(-2) * alpha * size);
+    const P slope = WithValue ? tanh_from_decay(y, decay) : hyperbolic_tangent(alpha * y);
     return {size + logarithm(T(0.5) + T(0.5) * decay) * (1 / alpha), slope, alpha - alpha * slope * slope};
   } else if constexpr (Kind == ContrastKind::kExp) {
     const P square = y * y, bell = exponential(T(-0.5) * square);

@@ -13,7 +13,17 @@ ANICA_INLINE Pack<T> tanh_from_decay(Pack<T> x, Pack<T> decay) {
 
 template <class T>
 ANICA_INLINE Pack<T> hyperbolic_tangent(Pack<T> x) {
-  return tanh_from_decay(x, exponential(T(-2) * magnitude(x)));
+  if constexpr (sizeof(T) == 4) {
+    // Lambert's continued fraction gives tanh(x / 2) = p / q. Doubling the angle shrinks its error to
+    // rounding.
+    const Pack<T> clamped = -at_least(-at_least(x, T(-9)), T(-9)), s = clamped * clamped;
+    const Pack<T> p = clamped * (T(0.5) + s * (T(1260.0 / 8 / 10395) + s * T(21.0 / 32 / 10395)));
+    const Pack<T> q =
+        T(1) + s * (T(4725.0 / 4 / 10395) + s * (T(210.0 / 16 / 10395) + s * T(1.0 / 64 / 10395)));
+    return (p + p) * q / (p * p + q * q);
+  } else {
+    return tanh_from_decay(x, exponential(T(-2) * magnitude(x)));
+  }
 }
 
 // -1, 0 or 1.

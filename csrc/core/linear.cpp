@@ -10,6 +10,8 @@
 namespace anica {
 namespace {
 
+// Shorter rows would spend more on reducing their sums than they gain from fast memory.
+constexpr Index kLinearTilePacks = 32;
 // Keeps the partial sums to a few percent of the input.
 constexpr Index kMinRowsPerComponent = 128;
 
@@ -63,7 +65,7 @@ struct Projector {
   explicit Projector(Projection<T> p)
       : projection(p),
         channels(checked_size(p.x.columns, "A row")),
-        full(Tile<T>::fitting(p.x.columns + p.components, p.x.rows)),
+        full(Tile<T>::fitting(p.x.columns + p.components, p.x.rows, kLinearTilePacks * Pack<T>::kLanes)),
         chunks(chunks_for(p.x, full, p.components)) {}
 
   template <class Job>
@@ -117,7 +119,7 @@ ANICA_OUTLINE void apply_contrast(Tile<T> tile, T alpha, StepSums layout, T* pro
     T* row = projected + k * tile.stride;
     crew::Sum<T> totals[1][2];
     tile.along_row([&](int c) ANICA_LAMBDA {
-      const ContrastTerms<T> terms = contrast_terms<Kind>(Pack<T>::load(row + c), alpha);
+      const ContrastTerms<T> terms = contrast_terms<Kind, WithValue>(Pack<T>::load(row + c), alpha);
       terms.slope.store(row + c);
       totals[0][0].add(tile.without_padding(terms.curvature, c));
       if (WithValue) totals[0][1].add(tile.without_padding(terms.value, c));

@@ -82,7 +82,8 @@ ANICA_INLINE void forward(Tile<T> tile, const Network& net, const T* parameters,
 // It gives the layer's weight gradient, the delta below, and that delta's sums: the bias gradient below.
 template <class T>
 ANICA_OUTLINE void backward_through_single_output(Tile<T> tile, Weights<T> w, const T* delta, const T* below,
-                                                  T* below_delta, T* weight_gradient, T* below_bias_gradient) {
+                                                  T* below_delta, T* weight_gradient,
+                                                  T* below_bias_gradient) {
   using P = Pack<T>;
   cover<4>(w.depth, [&](auto rows, int first, int tiles) ANICA_LAMBDA {
     constexpr int kRows = decltype(rows)::value;
@@ -125,12 +126,14 @@ ANICA_INLINE void backward(Tile<T> tile, const Network& net, const T* parameters
     const T* below = l > 0 ? hidden + below_at : input;
     if (gradient) {
       if (!has_bias_gradient) {
-      add_row_sums(tile, delta, Totals<T>{gradient + layer.bias, net.groups, 1, layer.outputs, net.group_size});
+        add_row_sums(tile, delta,
+                     Totals<T>{gradient + layer.bias, net.groups, 1, layer.outputs, net.group_size});
       }
       has_bias_gradient = l > 0 && layer.outputs == 1 && net.activation == Activation::kRelu;
       if (has_bias_gradient) {
-        backward_through_single_output(tile, weights_of(net, layer, parameters), delta, below, deltas + below_at,
-                                       gradient + layer.weights, gradient + net.layers[l - 1].bias);
+        backward_through_single_output(tile, weights_of(net, layer, parameters), delta, below,
+                                       deltas + below_at, gradient + layer.weights,
+                                       gradient + net.layers[l - 1].bias);
         team::sync();
         delta = deltas + below_at;
         continue;

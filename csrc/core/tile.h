@@ -20,10 +20,10 @@ struct Tile {
     return {samples, columns, columns + int(kRowPaddingBytes / sizeof(T))};
   }
 
-  // The longest tile, of at most `samples`, whose `rows` stay in fast memory.
-  static Tile fitting(Index rows, Index samples) {
+  // The longest tile, of at most `samples`, whose `rows` stay in fast memory; but not under `least`.
+  static Tile fitting(Index rows, Index samples, Index least = 128) {
     const Index fit = kTileBytes / (rows * sizeof(T)) / 64 * 64;
-    return of(int(smaller(samples, larger<Index>(128, smaller<Index>(fit, 1024)))));
+    return of(int(smaller(samples, larger(least, smaller<Index>(fit, 1024)))));
   }
 
   // The same storage with fewer samples.

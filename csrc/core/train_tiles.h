@@ -18,7 +18,7 @@ struct TrainTiles {
   int noise, generator_hidden;
   int scores, spare;
   int row_numbers, sources;  // the draws, as Index and int
-  int smooth_deltas;  // hidden gradients of whichever network cannot overwrite its activations
+  int smooth_deltas;         // hidden gradients of whichever network cannot overwrite its activations
   int joint_scales, marginal_scales, moments;
   // The discriminator's tiles and the decoder's are never in use together, and share their memory.
   int judge_hidden, judge_deltas;

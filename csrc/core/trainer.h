@@ -56,7 +56,8 @@ struct Trainer : TrainSetup<T> {
     team::for_each(plan.batch, [&](int i) ANICA_LAMBDA { rows[i] = draws.row(i, data_rows); });
     team::sync();
     gather(population.inputs, plan.inputs(), at(tiles.input));
-    if (needs_target && tiles.target != tiles.input) gather(population.targets, plan.targets(), at(tiles.target));
+    if (needs_target && tiles.target != tiles.input)
+      gather(population.targets, plan.targets(), at(tiles.target));
     team::sync();
     if (plan.front.net) run(plan.front, tiles.input, tiles.front_hidden, tiles.encoder_input);
     run(plan.encoder, tiles.encoder_input, tiles.encoder_hidden, tiles.code);

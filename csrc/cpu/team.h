@@ -87,14 +87,22 @@ ANICA_OUTLINE void copy_block(int rows, int columns, const From* from, Index fro
     return;
   }
   const Index from_stride = into_tile ? from_row : from_column, to_stride = into_tile ? to_column : to_row;
-  // The last block of a row or column overlaps its neighbour, so there is no remainder loop.
-  for (int r = 0; r < rows; r += 4) {
-    const int row = smaller(r, rows - 4);
+  // Sixteen rows at a time use whole cache lines of the tile. The last block of a row or column overlaps its
+  // neighbour, so there is no remainder loop.
+  for (int band = 0; band < rows; band += 16) {
     for (int c = 0; c < columns; c += 4) {
       const int column = smaller(c, columns - 4);
-      const From* corner = from + row * from_row + column * from_column;
- transpose_4x4([&](int i) { return corner + i * from_stride; },
-                    to + row * to_row + column * to_column, to_stride);
+      // The hardware does not foresee rows that lie far apart.
+      if (into_tile && from_row > columns && c % 16 == 0) {
+        for (int r = band + 16; r < smaller(band + 32, rows); ++r)
+          __builtin_prefetch(from + r * from_row + column);
+      }
+      for (int r = band; r < smaller(band + 16, rows); r += 4) {
+        const int row = smaller(r, rows - 4);
+        const From* corner = from + row * from_row + column * from_column;
+        transpose_4x4([&](int i) { return corner + i * from_stride; }, to + row * to_row + column * to_column,
+                      to_stride);
+      }
     }
   }
 }
@@ -105,7 +113,8 @@ ANICA_OUTLINE void gather_rows(int count, int width, const Index* rows, const T*
   for (int i = 0; i < in_blocks; i += 4) {
     for (int c = 0; c < width; c += 4) {
       const int column = smaller(c, width - 4);
-      transpose_4x4([&](int r) { return data + rows[i + r] * width + column; }, to + column * stride + i, stride);
+      transpose_4x4([&](int r) { return data + rows[i + r] * width + column; }, to + column * stride + i,
+                    stride);
     }
   }
   for (int c = 0; c < width; ++c) {

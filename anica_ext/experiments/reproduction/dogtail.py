@@ -96,7 +96,7 @@ def deflation_traces(mixture: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]
     x, rng = torch.from_numpy(mixture), np.random.default_rng(0)
     whitening = find_whitening(x)
     data = _Watched(x, whitening.mean, whitening.inverse_spread, whitening.whitener * whitening.spread)
-    found = solve_deflation(data, rng.standard_normal((whitening.rank,) * 2), rng, tol=1e-8).w
+    found = solve_deflation(data, rng.standard_normal((whitening.rank,) * 2), tol=1e-8).w
     seen, white = np.array(data.seen), (mixture - whitening.mean) @ whitening.whitener.T
     # A component's iterates are orthogonal to the components found before it.
     component = (np.abs(seen @ found.T) > 1e-9).argmax(axis=1)

@@ -1,6 +1,7 @@
 """Auto-encoders without an adversary: their recipes, and how many sources they need."""
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
@@ -30,8 +31,13 @@ _PROBE = RECIPE.override(
     hidden=16, decoder_hidden=48, batch_size=64, learning_rate=1e-2, decay_steps=_PROBE_STEPS
 )
 _MOST_SOURCES = 32
-# Falls in the log error, in nats, from one more code dimension.
-_ELBOW, _COLLAPSE = 0.85, 3.0
+# Falls in the log error, in nats, from one more code dimension: the least that counts, and what chance gives.
+_LEAST_FALL, _CHANCE_FALL = 0.4, 0.1
+_COLLAPSE = 3.0  # a fall that leaves no doubt
+_SHARP_ELBOW = 3.0
+# A source with a few discrete levels can be folded into the other dimensions, which hides its own elbow. So
+# the next size wins if its elbow is this share as sharp.
+_RUNNER_UP = 0.6
 
 
 def width_for(n_components: int) -> int:
@@ -41,21 +47,28 @@ def width_for(n_components: int) -> int:
 def count_sources(linearised: torch.Tensor, axes: Whitening) -> int:
     """The size of code past which brief auto-encoders stop gaining, or the rank if there is no such elbow."""
     variances = (axes.colourer**2).sum(axis=0)
-    errors, falls = [np.log(variances.sum() / linearised.shape[1])], [0.0]
-    for size in range(1, min(axes.rank, _MOST_SOURCES + 3)):
-        errors.append(_probe_error(linearised, axes, size))
-        falls.append(errors[-2] - errors[-1])
-        if size < 3:
-            continue
-        elbow = 2 + int(np.argmax(falls[2:]))
-        after = falls[elbow + 1 :]
-        if falls[elbow] > _COLLAPSE and after and after[-1] < falls[elbow] / 2:
-            return elbow
-        if falls[elbow] > _ELBOW and len(after) > 1 and after[-1] < falls[elbow] / 2:
-            # A source with a few discrete levels can be folded into the other dimensions, so it shows only
-            # as one more fall, or as a gap in the variances.
-            gap, next_gap = variances[elbow - 1 : elbow + 1] / variances[elbow : elbow + 2]
-            return elbow + bool(next_gap > max(gap, 3) or after[0] > max(2.5 * after[1], 0.25))
+    largest = axes.rank - 2  # an elbow needs a size beyond it that is still not the whole
+
+    @cache
+    def error(size: int) -> float:
+        return _probe_error(linearised, axes, size)
+
+    def sharpness(size: int) -> float:
+        """The fall at this size against those after it, weighted by the gap in the variances there."""
+        if size > largest or error(size - 1) - error(size) < _LEAST_FALL:
+            return 0.0
+        beyond = min(size + 2, largest + 1)
+        after = max((error(size) - error(beyond)) / (beyond - size), _CHANCE_FALL)
+        return (error(size - 1) - error(size)) / after * math.sqrt(variances[size - 1] / variances[size])
+
+    for size in range(2, min(largest, _MOST_SOURCES) + 1):
+        is_clear = error(size - 1) - error(size) > _COLLAPSE
+        if sharpness(size) > _SHARP_ELBOW and (
+            is_clear or sharpness(size + 1) < _RUNNER_UP * sharpness(size)
+        ):
+            return size
+        if size > 2 and sharpness(size - 1) > _SHARP_ELBOW > sharpness(size):
+            return size
     return axes.rank
 
 

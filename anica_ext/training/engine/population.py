@@ -31,8 +31,8 @@ class Draws(NamedTuple):
 class Population:
     """Members share `inputs`, and the plan of their recipes. Each has its own seed and values.
 
-    A member's course depends only on those: not on the others, the thread count, or how its steps are
-    split between calls. `targets` is what the decoder should give, if that is not the inputs.
+    A member's course depends only on those: not on the others, the thread count, or how its steps
+    are split between calls. `targets` is what the decoder should give, if that is not the inputs.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Population:
         inputs: torch.Tensor,
         n_components: int,
         recipes: Sequence[Recipe],
-        seeds: Sequence[int],
+        seeds: Sequence[int] | np.ndarray,
         targets: torch.Tensor | None = None,
     ) -> None:
         self.inputs = inputs.contiguous()

@@ -52,7 +52,7 @@ def train_and_choose(
     for turn, steps in enumerate(_turns_of(n_steps), start=1):
         population.train(steps, lambda _: done(population.step))
         scores = np.full(len(population), np.inf)
-        for member in np.flatnonzero(~population.diverged):
+        for member in np.flatnonzero(~population.diverged).tolist():
             scores[member] = _score(encode(population.plan, population.parameters(member), judged))
         best = int(scores.argmin())
         if not stops_early:
