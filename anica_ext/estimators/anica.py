@@ -18,8 +18,9 @@ from ..training.engine.population import Population
 from ..training.engine.preparation import Preparation, standardising, unchanged
 from ..training.engine.recipe import Recipe
 from ..training.engine.selection import train_and_choose, train_modules
-from ..training.engine.starts import start_from
 from ..training.engine.twin import Losses
+from ..training.engine.warm_start import WarmStart, warm_start
+from . import pnl
 from .encoding import EncodingSeparator
 
 _POSITIVE_OR_NONE = [Interval(Integral, 1, None, closed="left"), None]
@@ -127,21 +128,17 @@ class Anica(EncodingSeparator):
         if is_paper or self._has_modules():
             preparation = Preparation.by_channel(unchanged(sample) if is_paper else standardising(sample))
         else:
-            preparation, start = default.warm_start(
-                sample, self.mixing, count, self.n_components is None, rng
-            )
-            count = len(start)
+            start = self._warm_start(sample, count, rng)
+            preparation, count = start.preparation, len(start.unmixing)
 
         recipe, rows = self._recipe(count), x if is_paper else sample
-        n_restarts = self.n_restarts or (1 if start is None else default.RESTARTS)
+        n_restarts = self.n_restarts or (default.RESTARTS if start else 1)
+        recipes = start.recipes(recipe, n_restarts) if start else [recipe] * n_restarts
         inputs, judged = preparation.inputs(rows), preparation.inputs(sample)
-        targets = preparation.targets(rows) if start is not None and self.mixing != "pnl" else None
-        population = Population(
-            inputs, count, [recipe] * n_restarts, rng.integers(2**63, size=n_restarts), targets
-        )
-        if start is not None:
-            for member in range(n_restarts):
-                start_from(population, member, default.varied_start(start, member, rng))
+        targets = preparation.targets(rows) if start and self.mixing != "pnl" else None
+        population = Population(inputs, count, recipes, rng.integers(2**63, size=n_restarts), targets)
+        if start:
+            start.apply(population, rng)
 
         n_steps = self._steps(len(sample))
         shown = sys.stderr.isatty() if self.progress is None else self.progress
@@ -160,6 +157,13 @@ class Anica(EncodingSeparator):
         self._keep(
             sample, preparation, recipe, outcome.weights, code.double().numpy(force=True), np.eye(count)
         )
+
+    def _warm_start(self, sample: torch.Tensor, count: int, rng: np.random.Generator) -> WarmStart:
+        start = warm_start(sample, self.mixing, count, self.n_components is None, rng)
+        if not start.is_delicate or sample.shape[1] > pnl.MAX_CHANNELS:
+            return start
+        exact = pnl.PostNonlinearICA(len(start.unmixing), random_state=int(rng.integers(2**32))).fit(sample)
+        return WarmStart(Preparation.by_channel(exact.curves_), exact.components_, is_delicate=True)
 
     def _has_modules(self) -> bool:
         return self.encoder is not None or self.decoder is not None

@@ -79,6 +79,7 @@ def run_case(
     torch.manual_seed(0)
     torch.compiler.reset()
     contest = case.prepare(device)
+    torch.cuda.empty_cache()  # JAX needs memory too
     results: dict[str, dict[str, Any] | None] = {}
     works, counts = {}, {name: contest.threads.get(name, threads) for name in contest.contenders}
     with threadpool_limits(threads, user_api="blas"):

@@ -53,8 +53,8 @@ class Population:
         self._engine = kernels(inputs).Engine(self.plan)
         if len(self) * self._engine.size > MAX_PARAMETERS:
             raise ValueError(
-                f"{len(self)} models of {self._engine.size} parameters are past the limit of {MAX_PARAMETERS} "
-                "in all. Use narrower networks or fewer restarts."
+                f"{len(self)} models of {self._engine.size} parameters are past the limit of "
+                f"{MAX_PARAMETERS} in all. Use narrower networks or fewer restarts."
             )
         self._views = self._engine.parameter_views()
         self._state = torch.zeros(len(self), 4, self._engine.size, dtype=inputs.dtype)

@@ -49,7 +49,7 @@ def train_and_choose(
 ) -> Outcome:
     """Scores the restarts on the inputs `judged`. Unless it `stops_early`, all of them run all the steps."""
     outcome, last_progress, least = Outcome(), 0, np.inf
-    for turn, steps in enumerate(_turns_of(n_steps), start=1):
+    for turn, steps in enumerate([0, *_turns_of(n_steps)]):  # the start itself is a candidate too
         population.train(steps, lambda _: done(population.step))
         scores = np.full(len(population), np.inf)
         for member in np.flatnonzero(~population.diverged).tolist():
