@@ -193,7 +193,7 @@ def test_the_paper_recipe_reaches_the_papers_scores(mixing, least):
 )
 def test_defaults_over_thirty_mixings(model, mixing, median, worst):
     scores = [
-        rho_of(model.set_params(random_state=0), problems.synthetic(mixing, s)) for s in range(1000, 1030)
+        rho_of(model.set_params(random_state=0), problems.synthetic(mixing, s)) for s in range(2000, 2030)
     ]
     assert np.median(scores) >= median
     assert min(scores) >= worst

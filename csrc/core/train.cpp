@@ -12,6 +12,7 @@ struct Train {
   Index first_step;
   int steps;
 
+  static constexpr bool kIsHeavy = sizeof(T) == 8;
   static constexpr std::size_t kHeaderBytes = round_up(sizeof(Trainer<T>), 128);
 
   // The trainer lives at the head of the workspace. As a local variable it would fill a GPU thread's

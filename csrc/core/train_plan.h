@@ -77,15 +77,15 @@ struct TrainPlan {
 };
 
 // The values that may differ between members. anica_ext/training/recipe.py documents them.
-#define ANICA_SETTINGS(X)                                                                           \
-  X(learning_rate)                                                                                  \
-  X(discriminator_rate)                                                                             \
-  X(decay_steps)                                                                                    \
-  X(momentum)                                                                                       \
-  X(square_decay)                                                                                   \
-  X(epsilon)                                                                                        \
-  X(averaging) X(adversarial_weight) X(reconstruction_weight) X(penalty_weight) X(whiteness_weight) \
-      X(variance_floor)
+#define ANICA_SETTINGS(X) \
+  X(learning_rate)        \
+  X(discriminator_rate)   \
+  X(decay_steps)          \
+  X(momentum)             \
+  X(square_decay)         \
+  X(epsilon)              \
+  X(averaging)            \
+  X(adversarial_weight) X(reconstruction_weight) X(penalty_weight) X(whiteness_weight) X(variance_floor)
 
 template <class T>
 struct Settings {

@@ -8,6 +8,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
 #include "core/context.h"
 #include "team.h"
@@ -20,6 +21,12 @@ constexpr Index kTargetTasks = 1188;
 constexpr Index kMinTaskWork = 1 << 17;
 // Leaves a thread 168 registers, which the trainer needs to avoid spills.
 constexpr int kBlocksPerProcessor = 3;
+
+// A job that needs more registers still says so with a member `kIsHeavy`.
+template <class Job, class = void>
+constexpr int kResidentBlocks = kBlocksPerProcessor;
+template <class Job>
+constexpr int kResidentBlocks<Job, std::enable_if_t<Job::kIsHeavy>> = kBlocksPerProcessor - 1;
 
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
@@ -43,7 +50,7 @@ ANICA_INLINE char* dynamic_shared_memory() {
 #endif
 
 template <class Job>
-__global__ void __launch_bounds__(kBlockThreads, kBlocksPerProcessor)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Job>)
     run_tasks(const __grid_constant__ Job job, Index tasks, Placement placement) {
   Workspace workspace;
   char* spill = placement.spill + blockIdx.x * placement.spill_bytes;
