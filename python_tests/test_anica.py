@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_estimator_protocol(estimator, check):
 @pytest.mark.parametrize(("mixing", "least"), [("pnl", 0.993), ("mlp", 0.987)])
 def test_adversarial_training_improves_on_its_warm_start(mixing, least, device):
     problem = problems.synthetic(mixing)
-    start, trained = (Anica(6, mixing=mixing, n_steps=n, random_state=0, device=device) for n in (0, 4000))
+    start, trained = (Anica(6, mixing=mixing, n_steps=n, random_state=0, device=device) for n in (0, 8000))
     before, after = rho_of(start, problem), rho_of(trained, problem)
     assert after > least
     assert 1 - after < (1 - before) / 2
@@ -163,13 +164,18 @@ def test_too_many_channels_are_refused(name):
 
 @pytest.mark.parametrize(
     "model",
-    [Anica(recipe="paper", n_steps=10**9), AutoencoderICA(3, n_steps=10**9)],
+    [Anica(recipe="paper", n_steps=2_000_000), AutoencoderICA(3, n_steps=2_000_000)],
     ids=["paper", "autoencoder"],
 )
-def test_ctrl_c_ends_a_fit_that_would_take_hours(model):
+def test_ctrl_c_ends_a_long_fit(model, request):
+    # A shell's background job starts with the signal ignored.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     threading.Timer(1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(small_mixture()[1])
+    assert not hasattr(model, "weights_")
 
 
 @pytest.mark.slow

@@ -32,10 +32,10 @@ def separated(x, **parameters):
     return FastICA(random_state=0, **parameters).fit_transform(x)
 
 
-@pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([FastICA(), FastICA(algorithm="deflation")])
 def test_estimator_protocol(estimator, check):
-    check(estimator)
+    with warnings.catch_warnings(action="ignore"):
+        check(estimator)
 
 
 def test_takes_scikit_learns_parameters():
@@ -267,13 +267,12 @@ def fit_long(seed):
     return separated(mixture(n_samples=100_000, seed=seed)[1])
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork:RuntimeWarning")
 def test_fits_from_threads_and_after_a_fork(threads):
     threads(2)
     expected = [fit_long(seed) for seed in range(2)]
     with ThreadPoolExecutor(2) as pool:
         np.testing.assert_array_equal(list(pool.map(fit_long, range(2))), expected)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with warnings.catch_warnings(action="ignore"), multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.map_async(fit_long, range(2)).get(60), expected)
 
 
@@ -285,7 +284,6 @@ def test_fits_under_joblib():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_two_thousand_heavy_tailed_mixtures_stay_finite():
     for seed in range(2000):
         rng = np.random.default_rng(seed)
@@ -294,4 +292,5 @@ def test_two_thousand_heavy_tailed_mixtures_stay_finite():
             size=(count, count)
         )
         model = FastICA(random_state=seed, fun=("logcosh", "exp", "cube")[seed % 3])
-        assert np.isfinite(model.fit_transform(x.astype(np.float32))).all()
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            assert np.isfinite(model.fit_transform(x.astype(np.float32))).all()

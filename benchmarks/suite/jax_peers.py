@@ -28,7 +28,7 @@ def op_work(function, options, inputs, direction):
     compiled = jax.jit(
         forward_and_backward if direction is not None else lambda key, arrays, _: function(key, *arrays)
     )
-    arguments = jax.random.key(0, impl="rbg"), to_jax(inputs), to_jax(direction)
+    arguments = jax.random.key(0), to_jax(inputs), to_jax(direction)
     return lambda: finished(compiled(*arguments))
 
 
@@ -155,6 +155,6 @@ def training_work(plan, recipe, parameters, data, draws):
             (*indices, jax.random.normal(keys[2], noise), jax.random.uniform(keys[3], blend)),
         )
 
-    compiled, key = jax.jit(drawing_for_itself), jax.random.key(0, impl="rbg")
+    compiled, key = jax.jit(drawing_for_itself), jax.random.key(0)
     on_engine_draws = finished(jax.jit(train)(parameters, data, draws))
     return lambda: jax.block_until_ready(compiled(parameters, data, key)) and on_engine_draws
