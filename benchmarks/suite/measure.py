@@ -101,7 +101,7 @@ def run_case(
                 "spread": (high - low) / median,
             }
     torch.set_num_threads(threads)
-    seconds = results[OURS]["seconds"]
+    seconds = results[OURS]["seconds"] * counts[OURS] / threads  # the limits are for `threads`
     shares = {kind: getattr(contest, kind) / seconds / limit for kind, limit in limits.items()}
     return {
         "kernel": case.kernel,
