@@ -25,7 +25,7 @@ def main() -> None:
         )
         speed = LONG / SAMPLE_RATE / timeit.timeit(partial(model.transform, x), number=1)
         print(
-            f"{estimator.__name__}, {x.shape[1]} channels: a fit takes {short:.2f} s on {SHORT:,} samples and "
+            f"{estimator.__name__}, {x.shape[1]} channels: fit {short:.2f} s on {SHORT:,} samples and "
             f"{long:.2f} s on {LONG:,} ({long / short:.1f}x); transform: {speed:.0f}x real time"
         )
 
