@@ -70,7 +70,9 @@ def test_follows_the_estimator_protocol():
     assert {result["check_name"] for result in results if result["status"] == "xfail"} == {*EXPECTED_FAILURES}
 
 
-def test_separates_the_shared_rooms(shared_data):
+def test_separates_the_shared_rooms(shared_data, threads):
+    # MKL fails on the scorer's large batched solves once a thread count above 1 has been set.
+    threads(1)
     soundfile, bss_eval = pytest.importorskip("soundfile"), pytest.importorskip("fast_bss_eval")
     gains = []
     for path in sorted(shared_data.glob("rooms/*_mix.flac")):
