@@ -9,7 +9,8 @@
 namespace anica {
 
 // Register tiles: weight rows by packs of columns for products, and rows by rows for sums of products.
-constexpr int kProductRows = ANICA_VECTOR_BYTES == 64 ? 8 : ANICA_VECTOR_BYTES == 32 ? 6 : 4;
+// On AVX2, six rows would fit, but are no faster on deep products and a fifth slower on shallow ones.
+constexpr int kProductRows = ANICA_VECTOR_BYTES == 64 ? 8 : 4;
 constexpr int kProductPacks = 2;
 constexpr int kSingleRowPacks = ANICA_VECTOR_BYTES == 64 ? 4 : 8;
 constexpr int kOuterRows = ANICA_VECTOR_BYTES == 64 ? 4 : ANICA_VECTOR_BYTES == 32 ? 3 : 2;
