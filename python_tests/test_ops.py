@@ -55,7 +55,8 @@ def check_step(x, components, fun="logcosh", alpha=1.0):
 @pytest.mark.kernel
 @pytest.mark.parametrize("replacement", [True, False])
 @pytest.mark.parametrize(
-    ("shape", "layout"), [((1, 1), "dense"), ((2, 129, 3), "sliced"), ((1134, 35), "transposed")]
+    ("shape", "layout"),
+    [((1, 1), "dense"), ((2, 129, 3), "sliced"), ((1134, 35), "transposed"), ((1001, 70), "dense")],
 )
 def test_resample(shape, layout, replacement, backend, dtype):
     check_resample(normal(shape, dtype, backend, layout), replacement)
@@ -182,7 +183,7 @@ def test_every_permutation_is_equally_likely(size):
 
 
 @pytest.mark.parametrize("replacement", [True, False])
-@pytest.mark.parametrize("size", [1024, 100_003])
+@pytest.mark.parametrize("size", [1023, 1024, 100_003])
 def test_resampled_columns_are_independent_of_order_and_of_each_other(size, replacement):
     torch.manual_seed(0)
     rows = torch.arange(float(size))

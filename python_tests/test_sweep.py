@@ -197,7 +197,7 @@ def test_a_killed_sweep_resumes_to_the_same_result(tmp_path, stop):
     folder = tmp_path / "killed"
     options = [f"--{name.replace('_', '-')}={value}" for name, value in (LONG | {"trials": 3}).items()]
     command = [sys.executable, "-m", "anica_ext", "sweep", "-o", str(folder), *options]
-    with subprocess.Popen(["env", "OMP_NUM_THREADS=2", *command]) as process:
+    with subprocess.Popen(["env", "OMP_NUM_THREADS=2", "MKL_NUM_THREADS=2", *command]) as process:
         wait_for(lambda: stored(folder, "runs") and len(stored(folder, "checkpoints")) >= 2)
         process.send_signal(stop)
     assert process.returncode != 0 and not (folder / "results.json").exists()

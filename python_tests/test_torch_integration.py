@@ -1,8 +1,12 @@
 """The ops as torch citizens: autograd, compilation, streams and errors."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from tensors import mlp_parameters, normal
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 from anica_ext import ops
 from anica_ext.ops import native, reference
@@ -62,6 +66,59 @@ def test_one_compiled_graph_holds_all_three_ops_and_draws_twice(device):
     )
 
 
+def all_ops(x, weights, biases):
+    torch.manual_seed(0)
+    out = ops.channel_mlp(ops.resample_marginals(ops.resample_marginals(x), False), weights, biases)
+    return out, *torch.autograd.grad(out, [x, *weights, *biases], out), *ops.fastica_step(x, x[:, :2])
+
+
+def test_the_dispatcher_gives_what_a_plain_call_does_and_watchers_see_the_ops(device):
+    class Watcher(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, arguments=(), options=None):
+            dispatched.add(op.name())
+            return op(*arguments, **options or {})
+
+    inputs, dispatched = mlp_inputs(device), set()
+    plain = all_ops(*inputs)
+    with Watcher():
+        torch.testing.assert_close(all_ops(*inputs), plain)
+    with torch.profiler.profile() as profile:
+        torch.testing.assert_close(all_ops(*inputs), plain)
+    names = {"resample_marginals", "channel_mlp", "fastica_step", "channel_mlp_backward"}
+    assert {f"anica::{name}" for name in names} <= dispatched & {event.name for event in profile.events()}
+
+
+def test_checkpointing_draws_the_same_again():
+    z = normal((50, 3)).requires_grad_()
+    out = checkpoint(lambda z: ops.resample_marginals(z).square(), z, use_reentrant=True)
+    out.sum().backward()
+    torch.testing.assert_close((z.grad * z).sum(), 2 * out.sum())
+
+
+def test_batched_and_second_gradients_and_vmap():
+    def seeded_resampling(x):
+        torch.manual_seed(0)
+        return ops.resample_marginals(x)
+
+    x = mlp_inputs()[0]
+    assert torch.autograd.gradcheck(seeded_resampling, x, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(seeded_resampling, x)
+    torch.testing.assert_close(torch.vmap(ops.fastica_step)(x, x[:, :2]), ops.fastica_step(x, x[:, :2]))
+
+
+def test_threads_and_inference_mode_do_not_share_a_seed():
+    z = normal((40, 2))
+
+    def draw_many(in_inference):
+        with torch.inference_mode(in_inference):
+            first = ops.resample_marginals(z)
+        return [first, *(ops.resample_marginals(z) for _ in range(499))]
+
+    with ThreadPoolExecutor(4) as pool:
+        drawn = torch.stack([draw for draws in pool.map(draw_many, [True, False] * 2) for draw in draws])
+    assert len(drawn.unique(dim=0)) == 2000
+
+
 def test_parameters_broadcast_over_a_batch():
     x = normal((4, 9, 3))
     weights, biases = mlp_parameters(x[0], [5])
@@ -97,12 +154,14 @@ WEIGHTS, BIASES = mlp_parameters(X, [4])
         (lambda: ops.resample_marginals(X.half()), "float32 or float64"),
         (lambda: ops.resample_marginals(X.long()), "float32 or float64"),
         (lambda: ops.resample_marginals(X[0]), "samples, channels"),
-        (lambda: ops.resample_marginals(X.numpy()), "must be a tensor"),
+        (lambda: ops.resample_marginals(X.numpy()), "Expected a tensor"),
         (lambda: ops.resample_marginals(X.to_sparse()), "SparseCPU"),
-        (lambda: torch.ops.anica.resample_marginals(X, torch.zeros(())), "int64 scalar"),
+        (lambda: torch.ops.anica.resample_marginals(X, torch.zeros(())), "seed must be torch.int64"),
+        (lambda: torch.ops.anica.resample_marginals(X, torch.zeros(2).long()), r"seed must be shaped \[\]"),
+        (lambda: torch.ops.anica.fastica_step(X.expand(2, 8, 3), W), r"w must be shaped \[2, 2, 3\]"),
         (lambda: ops.fastica_step(X, W.double()), "float64"),
         (lambda: ops.fastica_step(X, W.T), "must be shaped"),
-        (lambda: ops.fastica_step(X, W.to("meta")), "is on meta"),
+        (lambda: ops.fastica_step(X, W.to("meta")), "not on cpu and meta"),
         (lambda: ops.fastica_step(X[:0], W), "at least one sample"),
         (lambda: ops.fastica_step(X, W, "tanh"), "fun must be"),
         (lambda: ops.fastica_step(X, W, alpha=0), "alpha"),
@@ -111,7 +170,7 @@ WEIGHTS, BIASES = mlp_parameters(X, [4])
         (lambda: ops.channel_mlp(X[:, :2], WEIGHTS, BIASES), "must be shaped"),
         (lambda: ops.channel_mlp(X.double(), WEIGHTS, BIASES), "float64"),
         (lambda: ops.channel_mlp(X, *mlp_parameters(X, [1] * 16)), "1 to 16 layers"),
-        (lambda: torch.ops.anica.channel_mlp_backward(X, WEIGHTS, BIASES, X[:4]), "grad must have"),
+        (lambda: torch.ops.anica.channel_mlp_backward(X, WEIGHTS, BIASES, X[:4]), "grad must be shaped"),
         (lambda: native.load_cpu().moments(X[None], torch.zeros(1, 4, 3)), "must be torch.float64"),
         (lambda: native.load_cpu().moments(X[None].to("meta"), X), "do not run on meta"),
         (lambda: native.load_cpu("sse9"), "this processor runs only"),

@@ -7,15 +7,7 @@ import numpy as np
 import torch
 
 from .native import kernels
-from .registry import (
-    LIBRARY,
-    as_problems,
-    broadcast_problems,
-    check_companion,
-    check_data,
-    check_shape,
-    register,
-)
+from .registry import LIBRARY, broadcast_problems, is_plain, register
 
 CONTRASTS = ("logcosh", "exp", "cube")
 
@@ -30,7 +22,8 @@ def fastica_step(
     "logcosh", -exp(-y^2 / 2) for "exp" and y^4 / 4 for "cube". Leading dimensions broadcast. The results have
     no gradient.
     """
-    return _step(*broadcast_problems((x, 2), (w, 2)), fun, alpha)
+    x, w = broadcast_problems([x, w], [2, 2])
+    return (_run if is_plain(x, w) else _step)(x, w, fun, alpha)
 
 
 @lru_cache
@@ -46,12 +39,6 @@ def gaussian_mean(fun: str, alpha: float) -> float:
 def _allocate(
     x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    check_data(x, "x")
-    check_data(w, "w")
-    check_companion(w, "w", x)
-    check_shape(w, "w", (*x.shape[:-2], w.shape[-2], x.shape[-1]))
-    if x.shape[-2] == 0 or x.shape[-1] == 0:
-        raise ValueError(f"x needs at least one sample and one channel, but is shaped {list(x.shape)}.")
     if fun not in CONTRASTS:
         raise ValueError(f"fun must be one of {CONTRASTS}, not {fun!r}.")
     if not 0 < alpha < math.inf:
@@ -63,11 +50,7 @@ def _run(
     x: torch.Tensor, w: torch.Tensor, fun: str = "logcosh", alpha: float = 1.0
 ) -> tuple[torch.Tensor, torch.Tensor]:
     update, negentropy = _allocate(x, w, fun, alpha)
-    if update.numel():
-        results = as_problems(update), negentropy.view(-1, w.shape[-2])
-        kernels(x).fastica_step(
-            as_problems(x), as_problems(w).contiguous(), fun, alpha, gaussian_mean(fun, alpha), *results
-        )
+    kernels(x).fastica_step(x, w, fun, alpha, gaussian_mean(fun, alpha), update, negentropy)
     return update, negentropy
 
 

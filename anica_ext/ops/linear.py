@@ -14,9 +14,9 @@ from .native import kernels
 def mean_and_covariance(x: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Accumulated in float64, in one pass. A constant channel has a variance of exactly zero."""
     n_samples, n_channels = x.shape
-    out = x.new_empty((1, n_channels + 1, n_channels), dtype=torch.float64)
-    kernels(x).moments(x[None], out)
-    means = out.numpy(force=True)[0] / n_samples
+    out = x.new_empty((n_channels + 1, n_channels), dtype=torch.float64)
+    kernels(x).moments(x, out)
+    means = out.numpy(force=True) / n_samples
     products, drift = means[:-1], means[-1]
     symmetric = np.where(np.tri(n_channels, dtype=bool), products, products.T)
     if not np.isfinite(products).all():
@@ -33,18 +33,16 @@ def _dtype_of(x: torch.Tensor) -> type:
 
 
 def _weights(directions: np.ndarray, x: torch.Tensor) -> torch.Tensor:
-    return _on_device(np.array(directions, dtype=_dtype_of(x), order="C", ndmin=3), x)
+    return _on_device(np.array(directions, dtype=_dtype_of(x), order="C"), x)
 
 
 def _project(
     x: torch.Tensor, standardisation: torch.Tensor | None, curves: torch.Tensor | None, directions: np.ndarray
 ) -> torch.Tensor:
-    shape = (1, len(x), len(directions))
-    # NumPy asks for huge pages, which makes a long result much cheaper to touch for the first time.
-    out = x.new_empty(shape) if x.is_cuda else torch.from_numpy(np.empty(shape, _dtype_of(x)))
+    out = x.new_empty((len(x), len(directions)))
     if len(x):
-        kernels(x).project(x[None], standardisation, curves, _weights(directions, x), out)
-    return out[0]
+        kernels(x).project(x, standardisation, curves, _weights(directions, x), out)
+    return out
 
 
 def project_curved(x: torch.Tensor, curves: Sequence[np.ndarray], directions: np.ndarray) -> torch.Tensor:
@@ -65,7 +63,7 @@ class Projector:
     """Projections of the rows of `(x - offset) * scale`, which is never stored."""
 
     def __init__(self, x: torch.Tensor, offset: np.ndarray, scale: np.ndarray) -> None:
-        self._x, self._as_problem = x, x[None]
+        self._x = x
         self._standardisation = _on_device(np.array([offset, scale], dtype=np.float64), x)
 
     def project(self, directions: np.ndarray) -> torch.Tensor:
@@ -76,11 +74,11 @@ class Projector:
         self, directions: np.ndarray, fun: str, alpha: float, with_values: bool = False
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each projection y of a row r, the means of G'(y) r, of G''(y) and, if asked, of G(y)."""
-        x = self._as_problem
-        out = _on_device(np.empty((1, directions.size + 2 * len(directions))), x)
+        x = self._x
+        out = _on_device(np.empty(directions.size + 2 * len(directions)), x)
         kernels(x).contrast_sums(
             x, self._standardisation, _weights(directions, x), fun, alpha, with_values, out
         )
-        means = out.numpy(force=True)[0] / x.shape[1]
+        means = out.numpy(force=True) / len(x)
         split = directions.size
         return means[:split].reshape(directions.shape), means[split::2], means[split + 1 :: 2]

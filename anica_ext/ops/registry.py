@@ -1,60 +1,76 @@
-"""What the ops share: their registration with torch, and their argument checks."""
+"""What the ops share: their registration with torch, the short way round it, and broadcasting."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._C import _are_functorch_transforms_active, _has_storage, _is_tracing, _len_torch_dispatch_stack
+from torch.autograd import _profiler_enabled
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import has_torch_function
+from torch.utils._pytree import tree_leaves
 
 LIBRARY = torch.library.Library("anica", "DEF")
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def register(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Callable[..., Any]:
-    """Defines `torch.ops.anica.<name>`. `fake` checks the arguments and allocates the results."""
+    """Defines `torch.ops.anica.<name>`. `fake` allocates the results; the bindings check the arguments."""
+
+    def fake_on_one_device(*arguments: Any) -> Any:
+        # A single meta tensor among real ones also leads here, and no kernel would fill the results.
+        devices = {str(value.device) for value in tree_leaves(arguments) if isinstance(value, torch.Tensor)}
+        if len(devices) > 1:
+            raise ValueError(f"The tensors must be on one device, not on {' and '.join(sorted(devices))}.")
+        return fake(*arguments)
+
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     for key in ("CPU", "CUDA"):
         LIBRARY.impl(name, run, key)
-    torch.library.register_fake(f"anica::{name}", fake, lib=LIBRARY)
+    torch.library.register_fake(f"anica::{name}", fake_on_one_device, lib=LIBRARY)
     return getattr(torch.ops.anica, name).default
 
 
-def check_data(x: torch.Tensor, name: str) -> None:
-    if not isinstance(x, torch.Tensor):
-        raise TypeError(f"{name} must be a tensor, not {type(x).__name__}.")
-    if x.dtype not in (torch.float32, torch.float64):
-        raise TypeError(f"{name} must be float32 or float64, not {x.dtype}.")
-    if x.ndim < 2:
-        raise ValueError(f"{name} must be shaped [..., samples, channels], not {list(x.shape)}.")
+def is_plain(*tensors: torch.Tensor) -> bool:
+    """Whether an op may go straight to its kernel: the tensors are ordinary, and nothing watches the call.
+
+    The way through torch's dispatcher, to a kernel registered from Python, costs ten small ops.
+    """
+    if (
+        is_dynamo_compiling()
+        or has_torch_function(tensors)
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or _profiler_enabled()
+    ):
+        return False
+    for tensor in tensors:
+        if type(tensor) not in _PLAIN_TYPES or not _has_storage(tensor):
+            return False
+        if not (tensor.is_cpu or tensor.is_cuda) or tensor.is_neg():
+            return False
+    return True
 
 
-def check_companion(tensor: torch.Tensor, name: str, x: torch.Tensor) -> None:
-    if tensor.dtype != x.dtype:
-        raise TypeError(f"{name} is {tensor.dtype}, but the data is {x.dtype}.")
-    if tensor.device != x.device:
-        raise ValueError(f"{name} is on {tensor.device}, but the data is on {x.device}.")
+def check_tensor(value: object) -> None:
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"Expected a tensor, not {type(value).__name__}.")
 
 
-def check_shape(tensor: torch.Tensor, name: str, shape: tuple[int, ...]) -> None:
-    if tensor.shape != shape:
-        raise ValueError(f"{name} must be shaped {list(shape)}, not {list(tensor.shape)}.")
-
-
-def as_problems(tensor: torch.Tensor) -> torch.Tensor:
-    """[..., rows, columns] as [problems, rows, columns], without a copy where the strides allow."""
-    if tensor.ndim == 3:
-        return tensor
-    return tensor.reshape(math.prod(tensor.shape[:-2]), *tensor.shape[-2:])
-
-
-def broadcast_problems(*tensors: tuple[torch.Tensor, int]) -> list[torch.Tensor]:
-    """Gives tensors one leading batch shape. Each comes with the number of dimensions that are its own."""
-    for tensor, own in tensors:
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"Expected a tensor, not {type(tensor).__name__}.")
-        if tensor.ndim < own:
-            raise ValueError(f"Expected at least {own} dimensions, not the shape {list(tensor.shape)}.")
-    batches = [tensor.shape[:-own] for tensor, own in tensors]
+def broadcast_problems(tensors: list[torch.Tensor], own_dimensions: list[int]) -> list[torch.Tensor]:
+    """Gives tensors one leading batch shape, before the dimensions that are each one's own."""
+    has_batch = False
+    for tensor, own in zip(tensors, own_dimensions, strict=True):
+        check_tensor(tensor)
+        if tensor.ndim != own:
+            if tensor.ndim < own:
+                raise ValueError(f"Expected at least {own} dimensions, not the shape {list(tensor.shape)}.")
+            has_batch = True
+    if not has_batch:
+        return tensors
+    batches = [tensor.shape[:-own] for tensor, own in zip(tensors, own_dimensions, strict=True)]
     if all(batch == batches[0] for batch in batches):
-        return [tensor for tensor, _ in tensors]
+        return tensors
     batch = torch.broadcast_shapes(*batches)
-    return [tensor.expand(*batch, *tensor.shape[-own:]) for tensor, own in tensors]
+    return [t.expand(*batch, *t.shape[-own:]) for t, own in zip(tensors, own_dimensions, strict=True)]

@@ -1,11 +1,15 @@
 """resample_marginals: samples of the product of a batch's marginal distributions."""
 
+import threading
+from array import array
 from typing import Any
 
 import torch
 
 from .native import kernels
-from .registry import LIBRARY, as_problems, check_data, register
+from .registry import LIBRARY, check_tensor, is_plain, register
+
+_SEEDS = 2**62
 
 
 def resample_marginals(z: torch.Tensor, replacement: bool = True) -> torch.Tensor:
@@ -13,50 +17,62 @@ def resample_marginals(z: torch.Tensor, replacement: bool = True) -> torch.Tenso
 
     Without replacement, each column is permuted. Differentiable, and follows `torch.manual_seed`.
     """
-    check_data(z, "z")
     # The op itself is pure. A seed tensor is what lets compiled and captured graphs draw afresh.
-    seed = torch.randint(2**63 - 1, (), device=z.device)
-    return _gather(z, seed, replacement)
+    if not is_plain(z):
+        check_tensor(z)
+        return _gather(z, torch.randint(_SEEDS, (), device=z.device), replacement)
+    if z.is_cpu:
+        tensor, memory = _host_seed.views
+        tensor.random_()
+        seed = memory[0] % _SEEDS
+    else:
+        seed = torch.randint(_SEEDS, (), device=z.device)
+    if z.requires_grad and torch.is_grad_enabled():
+        return _plain_call(z, (seed, replacement))
+    return kernels(z).resample(z, seed, replacement, False)
 
 
-def _allocate(z: torch.Tensor, seed: torch.Tensor, replacement: bool = True) -> torch.Tensor:
-    check_data(z, "z")
-    if seed.dtype != torch.int64 or seed.ndim or seed.device != z.device:
-        raise ValueError(f"seed must be an int64 scalar on {z.device}.")
-    return z.new_empty(z.shape)
+class _HostSeed(threading.local):
+    """One number, as a tensor and as an array. A draw into it is twice as fast as `torch.randint`."""
+
+    def __init__(self) -> None:
+        memory = array("q", [0])
+        with torch.inference_mode(False):
+            self.views: tuple[torch.Tensor, Any] = torch.frombuffer(memory, dtype=torch.int64), memory
 
 
-def _run(
-    z: torch.Tensor, seed: torch.Tensor, replacement: bool = True, scatter: bool = False
-) -> torch.Tensor:
-    out = _allocate(z, seed)
-    if out.numel():
-        kernels(z).resample(
-            as_problems(z), seed, replacement, scatter, as_problems(out.zero_() if scatter else out)
-        )
-    return out
+class _PlainCall(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, z: torch.Tensor, draw: tuple[torch.Tensor | int, bool]) -> torch.Tensor:
+        ctx.draw = draw
+        return kernels(z).resample(z, *draw, False)
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None]:
+        seed, replacement = ctx.draw
+        if is_plain(grad) and not torch.is_grad_enabled():
+            return kernels(grad).resample(grad, seed, replacement, True), None
+        return _scatter(grad, torch.as_tensor(seed, device=grad.device), replacement), None
 
 
-def _run_scatter(grad: torch.Tensor, seed: torch.Tensor, replacement: bool = True) -> torch.Tensor:
-    return _run(grad, seed, replacement, scatter=True)
+def _register(name: str, is_backward: bool) -> Any:
+    def run(z: torch.Tensor, seed: torch.Tensor, replacement: bool = True) -> torch.Tensor:
+        return kernels(z).resample(z, seed, replacement, is_backward)
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        ctx.save_for_backward(inputs[1])
+        ctx.replacement = inputs[2]
+
+    def differentiate(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return (_gather if is_backward else _scatter)(grad, *ctx.saved_tensors, ctx.replacement), None, None
+
+    schema = f"{name}(Tensor z, Tensor seed, bool replacement=True) -> Tensor"
+    op = register(schema, run, lambda z, *_: z.new_empty(z.shape))
+    torch.library.register_autograd(op, differentiate, setup_context=remember, lib=LIBRARY)
+    return op
 
 
-_ARGUMENTS = "(Tensor z, Tensor seed, bool replacement=True) -> Tensor"
-_gather = register("resample_marginals" + _ARGUMENTS, _run, _allocate)
-_scatter = register("resample_marginals_backward" + _ARGUMENTS, _run_scatter, _allocate)
-
-
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-    ctx.save_for_backward(inputs[1])
-    ctx.replacement = inputs[2]
-
-
-def _register_adjoint(op: Any, adjoint: Any) -> None:
-    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return adjoint(grad, *ctx.saved_tensors, ctx.replacement), None, None
-
-    torch.library.register_autograd(op, backward, setup_context=_remember, lib=LIBRARY)
-
-
-_register_adjoint(_gather, _scatter)
-_register_adjoint(_scatter, _gather)
+_host_seed = _HostSeed()
+# Function.apply itself only prepares for the transforms that `is_plain` has ruled out.
+_plain_call = super(torch.autograd.Function, _PlainCall).apply  # type: ignore[misc]
+_gather, _scatter = _register("resample_marginals", False), _register("resample_marginals_backward", True)

@@ -1,140 +1,183 @@
-// The one place where a torch tensor becomes a pointer. The library does not link to torch, so every fact
-// that a kernel relies on is read from the Python object and checked here.
+// The one place where a torch tensor becomes a pointer. Every fact that a kernel relies on is checked here.
 #pragma once
 
-#include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <sys/mman.h>
 
 #include <algorithm>
-#include <array>
 #include <initializer_list>
-#include <string>
 #include <vector>
 
+#include "bindings/torch.h"
 #include "core/context.h"
 
 namespace anica {
 
-namespace py = pybind11;
+using Shape = std::initializer_list<Index>;
 
-constexpr bool kIsCuda = ANICA_CUDA_TENSORS;
-
-// Names that are looked up on every call. They live as long as the interpreter.
-struct Torch {
-  py::module_ module = py::module_::import("torch");
-  py::object float32 = module.attr("float32"), float64 = module.attr("float64"), int64 = module.attr("int64");
-  py::object uint8 = module.attr("uint8"), empty = module.attr("empty");
-  py::object get_num_threads = module.attr("get_num_threads");
-  py::str data_ptr{"data_ptr"}, device{"device"}, dtype{"dtype"}, shape{"shape"}, stride{"stride"};
-  py::str is_contiguous{"is_contiguous"}, is_native{kIsCuda ? "is_cuda" : "is_cpu"};
-
-  template <class T>
-  py::handle dtype_of() const {
-    return std::is_same_v<T, float> ? float32 : std::is_same_v<T, double> ? float64 : int64;
-  }
+// A contiguous tensor that a call has made.
+template <class T>
+struct Result {
+  py::object tensor;
+  T* data;
 };
 
-inline const Torch* torch_names = nullptr;  // set at import
-
-constexpr Index kAnySize = -1;
-
-// One call of a kernel, on the device of its first tensor.
+// One call of a kernel, on the device of its first tensor. If that is [..., rows, columns], its leading
+// dimensions are the call's batch, which a kernel sees as one dimension of problems.
 class Call {
  public:
-  explicit Call(py::handle first) : torch_(*torch_names), device_(first.attr(torch_.device)) {
-    if (!first.attr(torch_.is_native).cast<bool>()) {
-      throw py::value_error("These kernels do not run on " + text(device_) + ".");
-    }
-    context_.threads = torch_.get_num_threads().cast<int>();
+  Call(py::handle first, const char* name) : first_(first), name_(name), shape_(Sizes::of(first)) {
+    if (!is_native(first)) throw py::value_error("These kernels do not run on " + text(device()) + ".");
+    context_.threads = int(integer(owned(PyObject_CallNoArgs(torch->get_num_threads.ptr()))));
     if (kIsCuda) {
-      context_.device = device_.attr("index").cast<int>();
-      const py::object stream = torch_.module.attr("cuda").attr("current_stream")(device_);
+      context_.device = device().attr("index").cast<int>();
+      const py::object stream = torch->module.attr("cuda").attr("current_stream")(device());
       context_.stream = stream.attr("cuda_stream").cast<std::uintptr_t>();
     }
-    // Torch's allocator orders reuse by stream, so the memory may be returned while kernels still run.
     context_.allocate = [this](std::size_t bytes) {
       const py::gil_scoped_acquire gil;
-      scratch_.push_back(torch_.empty(bytes, py::arg("dtype") = torch_.uint8, py::arg("device") = device_));
-      return address(scratch_.back());
+      return address(
+          keep(torch->empty(bytes, py::arg("dtype") = torch->uint8, py::arg("device") = device())));
     };
   }
   Call(const Call&) = delete;
 
-  // body(T()), for the floating-point type of `tensor`.
+  // body(T()), for the floating-point type of the first tensor.
   template <class F>
-  static void with_type_of(py::handle tensor, F body) {
-    if (torch_names->float64.is(py::object(tensor.attr(torch_names->dtype)))) return body(double());
-    body(float());
+  auto with_type(F body) const {
+    const py::object dtype = py::getattr(first_, torch->dtype);
+    if (dtype.is(torch->float32)) return body(float());
+    if (dtype.is(torch->float64)) return body(double());
+    throw py::type_error(std::string(name_) + " must be float32 or float64, not " + text(dtype) + ".");
   }
 
-  static Index size(py::handle tensor, int dimension) {
-    return tensor.attr(torch_names->shape)[py::int_(dimension)].cast<Index>();
-  }
-
+  // The first tensor, inside `with_type`.
   template <class T>
-  T* contiguous(py::handle tensor, const char* name, std::initializer_list<Index> shape) const {
-    check<T>(tensor, name, shape);
-    if (!tensor.attr(torch_.is_contiguous)().cast<bool>()) {
-      throw py::value_error(std::string(name) + " must be contiguous.");
+  Strided<const T> data() {
+    if (shape_.count() < 2) {
+      throw py::value_error(std::string(name_) + " must be shaped [..., samples, channels], not " +
+                            shape_.str() + ".");
     }
-    return static_cast<T*>(address(tensor));
+    for (int i = 0; i < shape_.count(); ++i) is_empty_ |= shape_[i] == 0;
+    return with_strides<T>(first_);
   }
 
+  // A tensor of the first one's shape.
   template <class T>
-  T* optional(py::handle tensor, const char* name, std::initializer_list<Index> shape) const {
-    return tensor.is_none() ? nullptr : contiguous<T>(tensor, name, shape);
+  Strided<const T> like_data(py::handle tensor, const std::string& name) {
+    check<T>(tensor, name, batch_dimensions(), {shape_[-2], shape_[-1]});
+    return with_strides<T>(tensor);
   }
 
+  // A tensor that is only read is copied if it is not contiguous. None gives null, if `is_optional`.
   template <class T>
-  Strided<T> strided(py::handle tensor, const char* name, Index problems = kAnySize, Index rows = kAnySize,
-                     Index columns = kAnySize) const {
-    const auto shape = check<T>(tensor, name, {problems, rows, columns});
-    const auto stride = tensor.attr(torch_.stride)().template cast<std::array<Index, 3>>();
-    return {static_cast<T*>(address(tensor)), shape[0], shape[1], shape[2], stride[0], stride[1], stride[2]};
+  T* contiguous(py::handle tensor, const std::string& name, Shape shape, bool is_optional = false) {
+    return is_optional && tensor.is_none() ? nullptr : dense<T>(tensor, name, 0, shape);
   }
+
+  // The same, with the batch before `shape`.
+  template <class T>
+  T* batched(py::handle tensor, const std::string& name, Shape shape) {
+    return dense<T>(tensor, name, batch_dimensions(), shape);
+  }
+
+  // Uninitialised, with the shape of a tensor that has been checked.
+  template <class T>
+  Result<T> result_like(py::handle tensor) const {
+    py::object made = is_contiguous(tensor)
+                          ? owned(PyObject_CallOneArg(torch->empty_like.ptr(), tensor.ptr()))
+                          : tensor.attr("new_empty")(tensor.attr(torch->shape));
+    T* data = static_cast<T*>(address(made));
+    return {std::move(made), data};
+  }
+
+  // Fresh memory, as rows. Huge pages make a long result much cheaper to write for the first time.
+  template <class T>
+  Strided<T> as_output(T* data, Index columns) const {
+    const Index rows = shape_[-2], start = round_up(reinterpret_cast<Index>(data), kHugePageBytes);
+    const Index bytes = reinterpret_cast<Index>(data + problems() * rows * columns) - start;
+    if (!kIsCuda && bytes >= kHugePageBytes) madvise(reinterpret_cast<void*>(start), bytes, MADV_HUGEPAGE);
+    return {data, problems(), rows, columns, rows * columns, columns, 1};
+  }
+
+  // Whether a tensor so far has had no elements.
+  bool is_empty() const { return is_empty_; }
 
   // kernel(context, arguments...), without the GIL.
   template <class Kernel, class... Arguments>
   void run(Kernel kernel, const Arguments&... arguments) {
+    if (is_empty_) throw py::value_error("This kernel takes no empty tensor.");
     const py::gil_scoped_release no_gil;
     kernel(context_, arguments...);
   }
 
  private:
-  static std::string text(py::handle object) { return py::str(object); }
+  static constexpr Index kHugePageBytes = 2 << 20;
+
+  py::object device() const { return first_.attr(torch->device); }
+  int batch_dimensions() const { return larger(shape_.count() - 2, 0); }
+
+  Index problems() const {
+    Index product = 1;
+    for (int i = 0; i < batch_dimensions(); ++i) product *= shape_[i];
+    return product;
+  }
+
+  // Torch's allocator orders reuse by stream, so the memory may be returned while kernels still run.
+  py::handle keep(py::object tensor) { return kept_.emplace_back(std::move(tensor)); }
 
   void* address(py::handle tensor) const {
-    const auto pointer = tensor.attr(torch_.data_ptr)().cast<std::uintptr_t>();
-    if (pointer == 0) throw py::value_error("A tensor has no memory behind it.");
+    const Index pointer = integer(call_method(tensor, torch->data_ptr));
+    if (pointer == 0 && !is_empty_) throw py::value_error("A tensor has no memory behind it.");
     return reinterpret_cast<void*>(pointer);
   }
 
   template <class T>
-  std::vector<Index> check(py::handle tensor, const char* name, std::initializer_list<Index> expected) const {
-    const py::handle dtype = torch_.dtype_of<std::remove_const_t<T>>();
-    if (tensor.attr(torch_.dtype).ptr() != dtype.ptr()) {
-      throw py::type_error(std::string(name) + " must be " + text(dtype) + ", not " +
-                           text(tensor.attr("dtype")));
-    }
-    if (!device_.equal(py::object(tensor.attr(torch_.device)))) {
-      throw py::value_error(std::string(name) + " must be on " + text(device_) + ", not " +
-                            text(tensor.attr("device")));
-    }
-    const auto shape = tensor.attr(torch_.shape).template cast<std::vector<Index>>();
-    const auto fits = [](Index size, Index wanted) {
-      return size > 0 && (wanted == kAnySize || size == wanted);
-    };
-    if (!std::equal(shape.begin(), shape.end(), expected.begin(), expected.end(), fits)) {
-      throw py::value_error(std::string(name) + " must have the non-empty shape " +
-                            text(py::cast(std::vector<Index>(expected))) + ", not " + text(py::cast(shape)));
-    }
-    return shape;
+  Strided<const T> with_strides(py::handle tensor) {
+    if (batch_dimensions() > 1) tensor = keep(tensor.attr("flatten")(0, -3));
+    const Sizes stride(call_method(tensor, torch->stride));
+    const auto* data = static_cast<const T*>(address(tensor));
+    return {data, problems(), shape_[-2], shape_[-1], stride[-3], stride[-2], stride[-1]};
   }
 
-  const Torch& torch_;
-  py::object device_;
+  template <class T>
+  T* dense(py::handle tensor, const std::string& name, int leading, Shape shape) {
+    check<std::remove_const_t<T>>(tensor, name, leading, shape);
+    if (!is_contiguous(tensor)) {
+      if (!std::is_const_v<T>) throw py::value_error(name + " must be contiguous.");
+      tensor = keep(tensor.attr("contiguous")());
+    }
+    return static_cast<T*>(address(tensor));
+  }
+
+  // The shape must be the first tensor's `leading` dimensions, then `own`.
+  template <class T>
+  void check(py::handle tensor, const std::string& name, int leading, Shape own) {
+    const py::object dtype = py::getattr(tensor, torch->dtype);
+    if (!dtype.is(torch->dtype_of<T>())) {
+      throw py::type_error(name + " must be " + text(torch->dtype_of<T>()) + ", not " + text(dtype) + ".");
+    }
+    if (kIsCuda ? !device().equal(py::getattr(tensor, torch->device)) : !is_native(tensor)) {
+      throw py::value_error(name + " is on " + text(tensor.attr("device")) + ", but the data is on " +
+                            text(device()) + ".");
+    }
+    const Sizes given = Sizes::of(tensor);
+    const int count = leading + int(own.size());
+    const auto wanted = [&](int i) { return i < leading ? shape_[i] : own.begin()[i - leading]; };
+    bool fits = given.count() == count;
+    for (int i = 0; i < count; ++i) fits &= given[i] == wanted(i), is_empty_ |= wanted(i) == 0;
+    if (fits) return;
+    py::list sizes;
+    for (int i = 0; i < count; ++i) sizes.append(wanted(i));
+    throw py::value_error(name + " must be shaped " + text(sizes) + ", not " + given.str() + ".");
+  }
+
+  py::handle first_;
+  const char* name_;
+  Sizes shape_;
+  bool is_empty_ = false;
   Context context_ = {};
-  std::vector<py::object> scratch_;
+  std::vector<py::object> kept_;
 };
 
 // The value of an enum whose members have these names, in order.

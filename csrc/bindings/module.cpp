@@ -23,7 +23,7 @@ std::vector<std::string> instruction_sets() {
 }  // namespace
 
 PYBIND11_MODULE(ANICA_MODULE, module) {
-  anica::torch_names = new anica::Torch();
+  anica::torch = new anica::Torch();
   anica::bind_ops(module);
   anica::bind_training(module);
   module.def("instruction_sets", instruction_sets);

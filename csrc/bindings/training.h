@@ -1,4 +1,4 @@
-// The training engine. Python describes a plan with the fields of anica_ext.training.architecture.Plan.
+// The training engine. Python describes a plan with the fields of anica_ext.training.engine.plan.Plan.
 #pragma once
 
 #include "bindings/call.h"
@@ -61,10 +61,10 @@ inline py::dict parameter_views(const TrainPlan& plan) {
 inline void train(const TrainPlan& plan, py::handle inputs, py::handle targets, py::handle seeds,
                   py::handle settings, py::handle state, py::handle losses, py::handle diverged_at,
                   Index first_step, int steps) {
-  Call::with_type_of(inputs, [&](auto zero) {
+  Call call(inputs, "inputs");
+  call.with_type([&](auto zero) {
     using T = decltype(zero);
-    Call call(inputs);
-    const Index members = Call::size(seeds, 0), rows = Call::size(inputs, 0);
+    const Index members = Sizes::of(seeds)[0], rows = Sizes::of(inputs)[0];
     const Index setting_count = sizeof(Settings<T>) / sizeof(zero);
     const Population<T> population = {members,
                                       rows,
@@ -84,11 +84,11 @@ inline void train(const TrainPlan& plan, py::handle inputs, py::handle targets, 
 
 inline void export_draws(const TrainPlan& plan, Index data_rows, std::int64_t seed, Index step,
                          py::handle rows, py::handle sources, py::handle noise, py::handle blend) {
-  Call::with_type_of(noise, [&](auto zero) {
+  Call call(noise, "noise");
+  call.with_type([&](auto zero) {
     using T = decltype(zero);
-    Call call(noise);
-    const std::initializer_list<Index> per_sample = {plan.rounds(), plan.batch};
-    const std::initializer_list<Index> per_value = {plan.rounds(), plan.components(), plan.batch};
+    const Shape per_sample = {plan.rounds(), plan.batch};
+    const Shape per_value = {plan.rounds(), plan.components(), plan.batch};
     const Draws<T> out = {call.contiguous<std::int64_t>(rows, "rows", per_sample),
                           call.contiguous<std::int64_t>(sources, "sources", per_value),
                           call.contiguous<T>(noise, "noise", per_value),

@@ -74,27 +74,73 @@ struct ChannelMlp {
   }
 };
 
+// Copies between one array a layer and [network][parameter], in whichever direction the types allow.
+template <class Layered, class Packed>
+struct Repack {
+  Network net;
+  LayerArrays<Layered> arrays;
+  Packed* packed;
+  Index networks;
+  int per_task = int(divide_up(kMinTaskWork / 32, net.group_size));
+
+  void launch(Launcher& launcher) const { launcher.run(*this, divide_up(networks, per_task)); }
+
+  ANICA_INLINE void operator()(Index task, Workspace) const {
+    const Index first = task * per_task;
+    const int stride = net.group_size, own = int(smaller<Index>(per_task, networks - first));
+    const auto copy = [&](Layered* array, int count, int offset) ANICA_LAMBDA {
+      Layered* layered = array + first * count;
+      Packed* joined = packed + first * stride + offset;
+      team::for_each(own, count, [&](Index n, int i) ANICA_LAMBDA {
+        if constexpr (std::is_const_v<Layered>) {
+          joined[n * stride + i] = layered[n * count + i];
+        } else {
+          layered[n * count + i] = joined[n * stride + i];
+        }
+      });
+    };
+    for (int l = 0; l < net.depth; ++l) {
+      const Layer& layer = net.layers[l];
+      copy(arrays.weights[l], layer.inputs * layer.outputs, layer.weights);
+      copy(arrays.biases[l], layer.outputs, layer.bias);
+    }
+  }
+};
+
+template <class T>
+const T* pack(Launcher& launcher, const Network& net, Index networks, const LayerArrays<const T>& arrays) {
+  T* packed = launcher.scratch<T>(networks * net.group_size);
+  Repack<const T, T>{net, arrays, packed, networks}.launch(launcher);
+  return packed;
+}
+
 }  // namespace
 
 template <class T>
 void ChannelMlpKernels<T>::forward(const Context& context, const Network& net, Strided<const T> x,
-                                   const T* parameters, Strided<T> out) {
+                                   const LayerArrays<const T>& parameters, Strided<T> out) {
   Launcher launcher(context);
-  ChannelMlp<T, false>{net, {net, x}, x, {}, parameters, out, nullptr}.launch(launcher);
+  const Split<T> split(net, x);
+  const T* packed = pack(launcher, net, x.problems * x.columns, parameters);
+  ChannelMlp<T, false>{net, split, x, {}, packed, out, nullptr}.launch(launcher);
 }
 
 template <class T>
 void ChannelMlpKernels<T>::backward(const Context& context, const Network& net, Strided<const T> x,
-                                    const T* parameters, Strided<const T> out_delta, Strided<T> x_delta,
-                                    T* gradient) {
+                                    const LayerArrays<const T>& parameters, Strided<const T> out_delta,
+                                    Strided<T> x_delta, const LayerArrays<T>& gradient) {
   Launcher launcher(context);
   const Split<T> split(net, x);
-  ChannelMlp<T, true> job = {net, split, x, out_delta, parameters, x_delta, gradient};
-  if (split.chunks.count == 1) return job.launch(launcher);
+  const Index networks = x.problems * x.columns;
+  const T* packed = pack(launcher, net, networks, parameters);
   const Partials<T> partials(launcher, x.problems, split.chunks.count, x.columns * net.group_size);
-  job.partials = partials.data;
-  job.launch(launcher);
-  SumPartials<T>{partials, gradient}.launch(launcher, x.problems);
+  ChannelMlp<T, true>{net, split, x, out_delta, packed, x_delta, partials.data}.launch(launcher);
+  T* sums = partials.data;
+  if (split.chunks.count > 1) {
+    sums = launcher.scratch<T>(networks * net.group_size);
+    SumPartials<T>{partials, sums}.launch(launcher, x.problems);
+  }
+  Repack<T, const T>{net, gradient, sums, networks}.launch(launcher);
 }
 
 template struct ChannelMlpKernels<float>;

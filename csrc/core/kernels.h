@@ -12,18 +12,24 @@ template <class T>
 struct ResampleKernels {
   // out[p][i][c] = z[p][j][c], for a random j that follows from the seed.
   static void forward(const Context&, Strided<const T> z, const std::int64_t* seed, bool replacement, T* out);
-  // Adds to `z_delta`, which the caller has zeroed.
   static void backward(const Context&, Strided<const T> out_delta, const std::int64_t* seed, bool replacement,
                        T* z_delta);
 };
 
-// `net` is one channel's network; `parameters` and `gradient` are [problem][channel][net.group_size].
+// Weights are [problem][channel][input][output], and biases [problem][channel][output].
+template <class T>
+struct LayerArrays {
+  T *weights[kMaxLayers], *biases[kMaxLayers];
+};
+
+// `net` is one channel's network.
 template <class T>
 struct ChannelMlpKernels {
-  static void forward(const Context&, const Network& net, Strided<const T> x, const T* parameters,
-                      Strided<T> out);
-  static void backward(const Context&, const Network& net, Strided<const T> x, const T* parameters,
-                       Strided<const T> out_delta, Strided<T> x_delta, T* gradient);
+  static void forward(const Context&, const Network& net, Strided<const T> x,
+                      const LayerArrays<const T>& parameters, Strided<T> out);
+  static void backward(const Context&, const Network& net, Strided<const T> x,
+                       const LayerArrays<const T>& parameters, Strided<const T> out_delta, Strided<T> x_delta,
+                       const LayerArrays<T>& gradient);
 };
 
 enum class ContrastKind { kLogCosh, kExp, kCube };

@@ -22,6 +22,8 @@ class Random {
  public:
   ANICA_INLINE explicit Random(std::uint64_t seed) : key_(scramble(seed)) {}
 
+  ANICA_INLINE std::uint64_t key() const { return key_; }
+
   // An independent generator for each label.
   ANICA_INLINE Random split(std::uint64_t label) const { return Random(bits(label)); }
 
@@ -63,31 +65,39 @@ class Shuffle {
     high_size_ = std::uint32_t(larger<Index>(2, divide_up(size, Index(1) << low_bits_)));
   }
 
-  // Small grids need more rounds before all orders are equally likely.
-  ANICA_INLINE bool is_small() const { return size_ < 1024; }
-  static constexpr int kSmallRounds = 12, kLargeRounds = 3;
+  // A smaller grid would need many more rounds before all orders were equally likely.
+  static constexpr int kLeastSize = 1024, kRounds = 3;
 
-  // Free of branches, so that a loop over positions vectorises. `settle` finishes the job.
-  template <int Rounds>
-  ANICA_INLINE Index mix(std::uint64_t key, Index position) const {
+  // Free of branches, so that a loop over positions vectorises. Each position is one long chain of
+  // multiplications, so several go side by side. `settle` finishes the job.
+  template <int Count>
+  ANICA_INLINE void mix(std::uint64_t key, Index (&positions)[Count]) const {
     const std::uint32_t low_mask = (std::uint32_t(1) << low_bits_) - 1;
-    std::uint32_t low = std::uint32_t(position) & low_mask, high = std::uint32_t(position >> low_bits_);
-    std::uint32_t low_key = std::uint32_t(key), high_key = std::uint32_t(key >> 32);
+    std::uint32_t low[Count], high[Count], low_key = std::uint32_t(key), high_key = std::uint32_t(key >> 32);
+    const auto for_all = [](auto body) ANICA_LAMBDA {
+      ANICA_UNROLL
+      for (int k = 0; k < Count; ++k) body(k);
+    };
+    for_all([&](int k) ANICA_LAMBDA {
+      low[k] = std::uint32_t(positions[k]) & low_mask, high[k] = std::uint32_t(positions[k] >> low_bits_);
+    });
     ANICA_UNROLL
-    for (int round = 0; round < Rounds; ++round) {
-      low = (low + hash(high ^ low_key)) & low_mask;
-      high += scaled_below(hash(low ^ high_key), high_size_);
-      high = smaller(high, high - high_size_);
+    for (int round = 0; round < kRounds; ++round) {
+      for_all([&](int k) ANICA_LAMBDA { low[k] = (low[k] + hash(high[k] ^ low_key)) & low_mask; });
+      for_all([&](int k) ANICA_LAMBDA {
+        high[k] += scaled_below(hash(low[k] ^ high_key), high_size_);
+        high[k] = smaller(high[k], high[k] - high_size_);
+      });
       low_key += high_key | 1;
       high_key += low_key;
     }
-    return Index(high) << low_bits_ | low;
+    for_all([&](int k) ANICA_LAMBDA { positions[k] = Index(high[k]) << low_bits_ | low[k]; });
   }
 
-  template <int Rounds>
   ANICA_INLINE Index settle(std::uint64_t key, Index mixed) const {
-    while (mixed >= size_) mixed = mix<Rounds>(key, mixed);
-    return mixed;
+    Index position[1] = {mixed};
+    while (position[0] >= size_) mix(key, position);
+    return position[0];
   }
 
  private:

@@ -76,7 +76,7 @@ struct TrainPlan {
   }
 };
 
-// The values that may differ between members. anica_ext/training/recipe.py documents them.
+// The values that may differ between members. anica_ext/training/engine/recipe.py documents them.
 #define ANICA_SETTINGS(X) \
   X(learning_rate)        \
   X(discriminator_rate)   \

@@ -1,5 +1,5 @@
 // One member's training step: an update of the model, then several of the discriminator.
-// anica_ext/training/twin.py is the same step in plain PyTorch.
+// anica_ext/training/engine/twin.py is the same step in plain PyTorch.
 #pragma once
 
 #include "core/losses.h"

@@ -28,6 +28,7 @@ constexpr bool kAtomicAdd = false;
 
 ANICA_INLINE void sync() {}
 ANICA_INLINE bool is_leader() { return true; }
+ANICA_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 
 template <class T>
 ANICA_INLINE void scatter_add(T* to, T value) {
@@ -95,8 +96,7 @@ ANICA_OUTLINE void copy_block(int rows, int columns, const From* from, Index fro
       const int column = smaller(c, columns - 4);
       // The hardware does not foresee rows that lie far apart.
       if (into_tile && from_row > columns && c % 16 == 0) {
-        for (int r = band + 16; r < smaller(band + 32, rows); ++r)
-          __builtin_prefetch(from + r * from_row + column);
+        for (int r = band + 16; r < smaller(band + 32, rows); ++r) prefetch(from + r * from_row + column);
       }
       for (int r = band; r < smaller(band + 16, rows); r += 4) {
         const int row = smaller(r, rows - 4);

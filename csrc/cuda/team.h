@@ -53,6 +53,8 @@ constexpr bool kAtomicAdd = true;
 
 ANICA_INLINE void sync() { __syncthreads(); }
 ANICA_INLINE bool is_leader() { return threadIdx.x == 0; }
+// Other warps hide the wait.
+ANICA_INLINE void prefetch(const void*) {}
 
 template <class T>
 ANICA_INLINE void scatter_add(T* to, T value) {
