@@ -7,9 +7,10 @@
 
 namespace anica {
 
+// G is value + log(factor) / alpha. The factor lies in (1/2, 1], so many can share one logarithm.
 template <class T>
 struct ContrastTerms {
-  Pack<T> value, slope, curvature;
+  Pack<T> value, slope, curvature, factor = T(1);
 };
 
 // Without `WithValue`, the value is not to be used.
@@ -19,7 +20,7 @@ ANICA_INLINE ContrastTerms<T> contrast_terms(Pack<T> y, T alpha) {
   if constexpr (Kind == ContrastKind::kLogCosh) {
     const P size = magnitude(y), decay = exponential(T(-2) * alpha * size);
     const P slope = WithValue ? tanh_from_decay(y, decay) : hyperbolic_tangent(alpha * y);
-    return {size + logarithm(T(0.5) + T(0.5) * decay) * (1 / alpha), slope, alpha - alpha * slope * slope};
+    return {size, slope, alpha - alpha * slope * slope, T(0.5) + T(0.5) * decay};
   } else if constexpr (Kind == ContrastKind::kExp) {
     const P square = y * y, bell = exponential(T(-0.5) * square);
     return {-bell, y * bell, (T(1) - square) * bell};
@@ -27,6 +28,11 @@ ANICA_INLINE ContrastTerms<T> contrast_terms(Pack<T> y, T alpha) {
     const P square = y * y;
     return {T(0.25) * square * square, square * y, T(3) * square};
   }
+}
+
+template <ContrastKind Kind, class T>
+ANICA_INLINE Pack<T> with_factor(Pack<T> value, Pack<T> factor, T alpha) {
+  return Kind == ContrastKind::kLogCosh ? value + logarithm(factor) * (1 / alpha) : value;
 }
 
 // body(Count<kind>), for a kind known only at run time.

@@ -15,6 +15,9 @@ constexpr Index kLinearTilePacks = 32;
 // Keeps the partial sums to a few percent of the input.
 constexpr Index kMinRowsPerComponent = 128;
 
+// Their product stays far above the least float.
+constexpr int kFactorsPerLogarithm = 32;
+
 template <class T, class From>
 Chunks chunks_for(Strided<From> x, Tile<T> tile, Index components) {
   checked_size((x.columns + components) * tile.stride + (x.columns + 2) * components, "A linear model");
@@ -118,12 +121,22 @@ ANICA_OUTLINE void apply_contrast(Tile<T> tile, T alpha, StepSums layout, T* pro
   crew::for_each(layout.components, [&](int k) ANICA_LAMBDA {
     T* row = projected + k * tile.stride;
     crew::Sum<T> totals[1][2];
+    Pack<T> value = T(0), factor = T(1);
+    int waiting = 0;
+    const auto add_value = [&]() ANICA_LAMBDA {
+      totals[0][1].add(with_factor<Kind>(value, factor, alpha));
+      value = T(0), factor = T(1), waiting = 0;
+    };
     tile.along_row([&](int c) ANICA_LAMBDA {
       const ContrastTerms<T> terms = contrast_terms<Kind, WithValue>(Pack<T>::load(row + c), alpha);
       terms.slope.store(row + c);
       totals[0][0].add(tile.without_padding(terms.curvature, c));
-      if (WithValue) totals[0][1].add(tile.without_padding(terms.value, c));
+      if (!WithValue) return;
+      // The padding is zero, where the factor is 1.
+      value = value + tile.without_padding(terms.value, c), factor = factor * terms.factor;
+      if (++waiting == kFactorsPerLogarithm) add_value();
     });
+    if (WithValue) add_value();
     crew::add_totals(totals, sums + layout.curvature(k), 0);
   });
   team::sync();

@@ -46,7 +46,7 @@ struct NarrowStep {
     ANICA_UNROLL
     for (int c = 0; c < kNarrowWidth; ++c) sums[c] = sums[c] + terms.slope * x[c];
     sums[kNarrowWidth] = sums[kNarrowWidth] + terms.curvature;
-    sums[kNarrowWidth + 1] = sums[kNarrowWidth + 1] + terms.value;
+    sums[kNarrowWidth + 1] = sums[kNarrowWidth + 1] + with_factor<Kind>(terms.value, terms.factor, alpha);
   }
 
   // Shuffles within each warp, then adds the warps in order. `staging` is [warp][component][sum].

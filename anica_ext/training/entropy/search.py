@@ -6,6 +6,7 @@ from itertools import chain, combinations, islice, zip_longest
 
 import numpy as np
 import torch
+from numpy.polynomial.polynomial import polyfit, polyval
 
 from ...metrics import dependence
 from ..blas import serial_blas
@@ -26,6 +27,8 @@ REFINE_ROUNDS = 12
 SEARCH_PULL = 0.01
 PENALTY_FACTORS = (0.2, 2, 20, 200)
 MISFIT_ALLOWED = 0.012  # nats
+TAIL_SHARE = 0.28  # of a curve's splines, at each end
+MAGNIFYING = 10  # a condition number
 # Curves that close the gap between the levels of a discrete source lower the loss without limit, and leave
 # dependent outputs. So a best loss with this much dependence yields to a solution with this share of it.
 SUSPECT = 0.25
@@ -83,14 +86,32 @@ def _smoothest(basis: CurveBasis, solution: Solution) -> Solution:
     """
     # Two channels pin each other's curves down only weakly, so they may be held harder.
     factors = PENALTY_FACTORS if basis.shape[0] == 2 else PENALTY_FACTORS[:-1]
-    least_misfit = np.inf
+    least_misfit, chosen = np.inf, basis
     for weighted in map(basis.reweighted, factors):
         stiffer = _refined(CurvedObjective(weighted), solution)
         misfit = stiffer.loss - 0.5 * np.vdot(stiffer.log_slopes @ weighted.roughness, stiffer.log_slopes)
         if misfit > least_misfit + MISFIT_ALLOWED:
             break
-        solution, least_misfit = stiffer, min(misfit, least_misfit)
-    return solution
+        solution, least_misfit, chosen = stiffer, min(misfit, least_misfit), weighted
+    return _with_plain_tails(chosen, solution)
+
+
+def _with_plain_tails(basis: CurveBasis, solution: Solution) -> Solution:
+    """The solution refined again from curves whose tails continue their middles, if that fits as well.
+
+    The search sees few of a long recording's peaks, and can leave the tails bent in a local minimum. An
+    ill-conditioned matrix magnifies that.
+    """
+    n_splines = basis.shape[1]
+    tail = round(TAIL_SHARE * n_splines)
+    condition = np.linalg.cond(solution.unmixing * basis.spreads(solution.log_slopes))
+    if basis.places.shape[1] <= SEARCH_SAMPLES or n_splines - 2 * tail < 4 or condition < MAGNIFYING:
+        return solution
+    places = np.arange(n_splines)
+    parabolas = polyval(places, polyfit(places[tail:-tail], solution.log_slopes[:, tail:-tail].T, 2))
+    continued = parabolas + (solution.log_slopes - parabolas)[:, places.clip(tail, n_splines - tail - 1)]
+    plain = _refined(CurvedObjective(basis), replace(solution, log_slopes=continued))
+    return plain if plain.loss < solution.loss + MISFIT_ALLOWED else solution
 
 
 def _unmixings(channels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
