@@ -19,7 +19,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${ANICA_STRICT}>:-Werror>>")
 
 set(CSRC ${PROJECT_SOURCE_DIR}/csrc)
-set(CORE_SOURCES ${CSRC}/core/train.cpp ${CSRC}/core/linear.cpp ${CSRC}/core/channel_mlp.cpp ${CSRC}/core/resample.cpp)
+set(CORE_SOURCES train.cpp linear.cpp channel_mlp.cpp resample.cpp run_network.cpp)
+list(TRANSFORM CORE_SOURCES PREPEND ${CSRC}/core/)
 set_source_files_properties(${CSRC}/bindings/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 # One module a back end: in a shared one, the linker could keep the AVX-512 copy of an inline function.

@@ -4,7 +4,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from tensors import LAYOUTS, assert_near, normal
 
+from anica_ext.training.engine.networks import run_in_torch, run_network
 from anica_ext.training.engine.paper import paper_recipe
 from anica_ext.training.engine.population import Population
 from anica_ext.training.engine.recipe import Recipe
@@ -85,6 +87,37 @@ def test_steps_match_the_twin(variant, backend, dtype):
     assert_matches_twin(
         LIVELY.override(**VARIANTS[variant]), signals(dtype=dtype, device=backend), 3, steps=2
     )
+
+
+def assert_networks_match_torch(recipe, channels, components, n_rows, dtype, device, layout):
+    population = Population(signals(channels, device=device), components, [recipe], [7])
+    exact = {
+        name: value + 0.1 * normal(value.shape, device=device)
+        for name, value in population.parameters(0).items()
+    }
+    weights = {name: value.to(dtype) for name, value in exact.items()}
+    for name in {key.partition(".")[0] for key in exact if "." in key}:
+        shape = getattr(population.plan, name)
+        x = normal((n_rows, shape.groups * shape.widths[0]), dtype, device, layout)
+        got = run_network(population.plan, weights, name, x)
+        assert_near([got], [run_in_torch(population.plan, exact, name, x.double())])
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("variant", "n_rows"), [("generator", 1), ("smooth", 1134), ("autoencoder", 129)])
+def test_trained_networks_match_torch(variant, n_rows, backend, dtype):
+    assert_networks_match_torch(LIVELY.override(**VARIANTS[variant]), 5, 3, n_rows, dtype, backend, "sliced")
+
+
+@pytest.mark.generated
+@given(
+    variant=st.sampled_from(list(VARIANTS)),
+    sizes=st.tuples(st.integers(1, 40), st.integers(1, 11), st.integers(1, 9), st.integers(1, 700)),
+    layout=st.sampled_from(LAYOUTS),
+)
+def test_trained_networks_of_any_shape_match_torch(variant, sizes, layout, backend):
+    recipe = LIVELY.override(**VARIANTS[variant], hidden=sizes[0], curve_hidden=sizes[0])
+    assert_networks_match_torch(recipe, *sizes[1:], torch.float64, backend, layout)
 
 
 @pytest.mark.kernel

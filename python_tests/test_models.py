@@ -30,19 +30,25 @@ def fitted():
     return anica_ext.FastICA(random_state=0).fit(MIXTURE)
 
 
-def rewrite(path, change_description=lambda description: None, **metadata):
+def rewrite(path, change=lambda description, arrays: None, name="FastICA", **metadata):
     """A file with an intact checksum but other content."""
-    with safetensors.safe_open(FIXTURES / "FastICA.safetensors", "numpy") as file:
+    with safetensors.safe_open(FIXTURES / f"{name}.safetensors", "numpy") as file:
         old = file.metadata()
     arrays, description = (
-        safetensors.numpy.load_file(FIXTURES / "FastICA.safetensors"),
+        safetensors.numpy.load_file(FIXTURES / f"{name}.safetensors"),
         json.loads(old["model"]),
     )
-    change_description(description)
+    change(description, arrays)
     text = json.dumps(description)
     safetensors.numpy.save_file(
         arrays, path, old | {"model": text, "sha256": models._checksum(text, arrays)} | metadata
     )
+
+
+def places_in(node):
+    """Each (container, key) of a JSON tree."""
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
+    return [place for key in keys for place in [(node, key), *places_in(node[key])]]
 
 
 @pytest.mark.parametrize("name", models.ESTIMATORS)
@@ -88,9 +94,15 @@ def test_a_model_from_a_gpu_loads_without_one(path, fitted):
         load(path, device="cuda:99")
 
 
-@given(place=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 7), cut=st.booleans())
-def test_any_damage_is_a_clear_error(tmp_path_factory, place, bit, cut):
-    content = bytearray((FIXTURES / "FastICA.safetensors").read_bytes())
+@pytest.mark.generated
+@given(
+    name=st.sampled_from(models.ESTIMATORS),
+    place=st.floats(0, 1, exclude_max=True),
+    bit=st.integers(0, 7),
+    cut=st.booleans(),
+)
+def test_any_damage_is_a_clear_error(tmp_path_factory, name, place, bit, cut):
+    content = bytearray((FIXTURES / f"{name}.safetensors").read_bytes())
     position = int(place * len(content))
     content[position] ^= 1 << bit
     path = tmp_path_factory.mktemp("damage") / "model.safetensors"
@@ -99,14 +111,46 @@ def test_any_damage_is_a_clear_error(tmp_path_factory, place, bit, cut):
         load(path)
 
 
+@pytest.mark.generated
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", models.ESTIMATORS)
+@given(
+    rng=st.randoms(use_true_random=True),
+    value=st.sampled_from([0, -1, 1, 7, 2**31, 2**63, 0.5, float("nan"), None, "int8", []]),
+    part=st.sampled_from(["entry", "shape", "numbers"]),
+)
+def test_an_edited_file_is_refused_or_runs(tmp_path_factory, name, rng, value, part, backend):
+    def edit(description, arrays):
+        places = places_in(description["state"])
+        if part == "entry":
+            container, key = rng.choice(places)
+            container[key] = value
+            return
+        node = rng.choice([container for container, key in places if key == "shape" and container["shape"]])
+        if part == "shape":
+            node["shape"][rng.randrange(len(node["shape"]))] = rng.randrange(9)
+            arrays[node["key"]] = np.resize(arrays[node["key"]], np.prod(node["shape"]))
+        else:
+            arrays[node["key"]] = np.frombuffer(rng.randbytes(arrays[node["key"]].nbytes), node["dtype"])
+
+    path = tmp_path_factory.mktemp("edit") / "model.safetensors"
+    rewrite(path, edit, name)
+    try:
+        model = load(path, device=backend)
+    except ValueError as error:
+        assert "not a valid model" in str(error)
+    else:
+        assert model.transform(np.ones((70, model.n_features_in_))).shape == (70, model.n_components_)
+
+
 def test_foreign_files_are_refused(path, fitted):
     rewrite(path, version="2")
     with pytest.raises(ValueError, match=r"newer.*Upgrade"):
         load(path)
-    rewrite(path, lambda description: description.update(estimator="separate"))
+    rewrite(path, lambda description, _: description.update(estimator="separate"))
     with pytest.raises(ValueError, match="not an estimator"):
         load(path)
-    rewrite(path, lambda description: description["state"].update(__class__=1))
+    rewrite(path, lambda description, _: description["state"].update(__class__=1))
     with pytest.raises(ValueError, match="not a valid model"):
         load(path)
     path.write_bytes(pickle.dumps(fitted))

@@ -13,12 +13,11 @@ from ..devices import DeviceLike
 from ..nn.functional import OBJECTIVES, normalise
 from ..progress import progress_of
 from ..training.engine import default, paper
-from ..training.engine.networks import run_network
+from ..training.engine.networks import AutoEncoder, run_network
 from ..training.engine.population import Population
 from ..training.engine.preparation import Preparation, standardising, unchanged
 from ..training.engine.recipe import Recipe
 from ..training.engine.selection import train_and_choose, train_modules
-from ..training.engine.twin import Losses
 from ..training.engine.warm_start import WarmStart, warm_start
 from . import pnl
 from .encoding import EncodingSeparator
@@ -115,8 +114,8 @@ class Anica(EncodingSeparator):
         # Extra rows give the normalisation steady statistics, however few samples are asked for.
         shape = (n_samples + _FROZEN_NOISE_ROWS, self.n_components_)
         noise = torch.from_numpy(np.random.default_rng(random_state).standard_normal(shape, dtype=np.float32))
-        blocks = [run_network(networks.plan, weights, "generator", block) for block in noise.split(4096)]
-        code = normalise(torch.cat(blocks), networks.recipe.variance_floor)[:n_samples].numpy()
+        generated = run_network(networks.plan, weights, "generator", noise)
+        code = normalise(generated, self.recipe_["variance_floor"])[:n_samples].numpy()
         return (code * self._code_scale()) @ self.code_unmixing_.T
 
     def _fit(self, x: torch.Tensor) -> None:
@@ -153,7 +152,7 @@ class Anica(EncodingSeparator):
         self.n_iter_, self.converged_ = outcome.steps, outcome.has_settled
         self.dependence_, self.history_ = outcome.dependence, np.array(outcome.history)
         with torch.no_grad():
-            code = Losses(population.plan, recipe, self.encoder_).encode(outcome.weights, judged)
+            code = AutoEncoder(population.plan, self.encoder_).encode(outcome.weights, judged)
         self._keep(
             sample, preparation, recipe, outcome.weights, code.double().numpy(force=True), np.eye(count)
         )

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..devices import DeviceLike
 from ..training.blas import serial_blas
-from .validation import Signals, as_signals, as_sources, check_enough_samples, like
+from .validation import MAX_CHANNELS, Signals, as_signals, as_sources, check_enough_samples, like
 
 
 class RankWarning(UserWarning):
@@ -79,6 +79,14 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with serial_blas():
             self._fit(x)
         return x
+
+    def _check_state(self) -> None:
+        """Raises unless the fitted attributes, which a file gave, work together."""
+        if not 0 < self.n_features_in_ <= MAX_CHANNELS:
+            raise ValueError(f"it has {self.n_features_in_} channels")
+        sources = self._transform(torch.zeros(1, self.n_features_in_, dtype=torch.float64, device="cpu"))
+        if sources.shape != (1, self.n_components_):
+            raise ValueError(f"it gives {sources.shape[1]} sources, not {self.n_components_}")
 
     @classmethod
     @cache  # inspecting the signature would be a tenth of a small fit

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..training.engine.networks import Parameters
+from ..training.engine.networks import AutoEncoder, Parameters
 from ..training.engine.preparation import Preparation
 from ..training.engine.recipe import Recipe
-from ..training.engine.twin import Losses
 from ..training.entropy.sampling import bounded_sample
 from ..training.whitening import find_whitening, order_and_signs
 from .base import Separator
@@ -18,8 +17,8 @@ from .base import Separator
 MAX_CHANNELS = 128
 # A fit sees at most this many rows, drawn from the whole input.
 MAX_SAMPLES = 32_768
-# A block's widest layer holds about this many numbers.
-_BLOCK_NUMBERS = 2**20
+# The input is transformed in blocks of about this many numbers, which stay in the cache between stages.
+_BLOCK_NUMBERS = 2**18
 
 
 class EncodingSeparator(Separator):
@@ -63,14 +62,13 @@ class EncodingSeparator(Separator):
         order, signs = order_and_signs(channels.T @ (sources / spread))
         self.code_unmixing_ = (unmixing / spread[:, None])[order] * signs[:, None]
 
-    def _networks(self, device: torch.device) -> tuple[Losses, dict[str, torch.Tensor]]:
-        recipe = Recipe(**self.recipe_)
-        plan = recipe.plan(len(self.preparation_["to_input"]), self.n_components_)
+    def _networks(self, device: torch.device) -> tuple[AutoEncoder, dict[str, torch.Tensor]]:
+        plan = Recipe(**self.recipe_).plan(len(self.preparation_["to_input"]), self.n_components_)
         modules = [
             module if module is None else module.to(device) for module in (self.encoder_, self.decoder_)
         ]
         weights = {name: torch.tensor(value, device=device) for name, value in self.weights_.items()}
-        return Losses(plan, recipe, *modules), weights
+        return AutoEncoder(plan, modules[0], modules[1]), weights
 
     def _code_scale(self) -> np.ndarray:
         """What the code was divided by in training, frozen."""
@@ -100,9 +98,8 @@ class EncodingSeparator(Separator):
 
     @torch.no_grad()
     def _in_blocks(self, x: torch.Tensor, width: int, *stages: Callable[[Any], torch.Tensor]) -> torch.Tensor:
-        widest = max(self.n_features_in_ * self.recipe_["curve_hidden"], self.recipe_["hidden"])
-        out = x.new_empty(len(x), width)
-        for block, target in zip(*(t.split(_BLOCK_NUMBERS // widest + 1) for t in (x, out)), strict=True):
+        out, rows = x.new_empty(len(x), width), _BLOCK_NUMBERS // self.n_features_in_
+        for block, target in zip(x.split(rows), out.split(rows), strict=True):
             for stage in stages:
                 block = stage(block)
             target.copy_(block)

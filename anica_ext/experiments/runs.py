@@ -9,7 +9,7 @@ import torch
 
 from ..metrics import dependence, max_correlation
 from ..problems import Problem
-from ..training.engine.networks import Parameters, encode
+from ..training.engine.networks import AutoEncoder, Parameters
 from ..training.engine.population import Draws
 from ..training.engine.recipe import Recipe
 from ..training.engine.twin import Losses
@@ -83,7 +83,7 @@ def separated(recipe: AnyRecipe, parameters: Parameters, dataset: Dataset) -> np
     x = torch.tensor(dataset.mixture, dtype=torch.float32)
     if isinstance(recipe, MisepRecipe):
         return unmix(parameters, x)[0].numpy()
-    return encode(recipe.plan(x.shape[1], dataset.n_components), parameters, x).numpy()
+    return AutoEncoder(recipe.plan(x.shape[1], dataset.n_components)).encode(parameters, x).numpy()
 
 
 def held_out_loss(recipe: AnyRecipe, parameters: Parameters, dataset: Dataset) -> float:

@@ -75,8 +75,9 @@ def load_with_context(path: PathLike, device: "DeviceLike" = None) -> tuple["Sep
         parameters = {key: _decode(value, arrays) for key, value in description["parameters"].items()}
         model = getattr(anica_ext, name)(**parameters)
         vars(model).update({key: _decode(value, arrays) for key, value in state.items()})
+        model._check_state()
         context = description["context"]
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a valid model: {error}. Fit and save it again.") from error
     _place(model, device)
     return model, context

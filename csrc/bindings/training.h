@@ -6,11 +6,11 @@
 
 namespace anica {
 
-inline Network read_network(py::handle shape) {
+inline Network read_network(py::handle shape, bool input_major = false) {
   if (shape.is_none()) return {};
   return make_network(shape.attr("groups").cast<int>(), shape.attr("widths").cast<std::vector<int>>(),
                       named<Activation>(py::str(shape.attr("activation")), {"relu", "squareplus", "tanh"}),
-                      shape.attr("skip").cast<bool>());
+                      shape.attr("skip").cast<bool>(), input_major);
 }
 
 constexpr std::pair<const char*, Part TrainPlan::*> kParts[] = {
@@ -97,7 +97,22 @@ inline void export_draws(const TrainPlan& plan, Index data_rows, std::int64_t se
   });
 }
 
+// `parameters` is [group][each layer's weights as [input][output] and its bias, then the skip path].
+inline void run_network(py::handle shape, py::handle x, py::handle parameters, py::handle out) {
+  const Network net = read_network(shape, /*input_major=*/true);
+  Call call(x, "x");
+  call.with_type([&](auto zero) {
+    using T = decltype(zero);
+    const auto in = call.data<T>();
+    if (!net || in.columns != net.inputs()) throw py::value_error("x must have one column for each input.");
+    call.run(NetworkKernels<T>::run, net, in,
+             call.contiguous<const T>(parameters, "parameters", {net.groups, net.group_size}),
+             call.as_output(call.batched<T>(out, "out", {in.rows, net.outputs()}), net.outputs()));
+  });
+}
+
 inline void bind_training(py::module_& module) {
+  module.def("run_network", run_network);
 #define ANICA_NAME(name) #name,
   module.attr("SETTINGS") = std::vector<std::string>{ANICA_SETTINGS(ANICA_NAME)};
 #undef ANICA_NAME

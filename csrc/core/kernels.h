@@ -32,6 +32,12 @@ struct ChannelMlpKernels {
                        const LayerArrays<T>& gradient);
 };
 
+template <class T>
+struct NetworkKernels {
+  static void run(const Context&, const Network& net, Strided<const T> x, const T* parameters,
+                  Strided<T> out);
+};
+
 enum class ContrastKind { kLogCosh, kExp, kCube };
 
 struct Contrast {

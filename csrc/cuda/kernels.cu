@@ -2,4 +2,5 @@
 #include "core/channel_mlp.cpp"
 #include "core/linear.cpp"
 #include "core/resample.cpp"
+#include "core/run_network.cpp"
 #include "core/train.cpp"

@@ -10,7 +10,7 @@ import torch
 from ...metrics import dependence
 from ..fixed_point import quick_unmixing
 from ..whitening import find_whitening
-from .networks import encode
+from .networks import AutoEncoder
 from .population import Population, train_together
 from .recipe import Recipe
 from .starts import separating, start_from
@@ -67,7 +67,7 @@ def _separated(
     population: Population, member: int, history: np.ndarray, rng: np.random.Generator
 ) -> Flattening:
     weights = population.parameters(member)
-    code = encode(population.plan, weights, population.inputs).double().numpy(force=True)
+    code = AutoEncoder(population.plan).encode(weights, population.inputs).double().numpy(force=True)
     unmixing = separating(code, rng)
     return Flattening(
         population.recipes[member], weights, history, code, unmixing, dependence(code @ unmixing.T)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ...metrics import dependence
-from .networks import encode
+from .networks import AutoEncoder
 from .population import Population
 from .twin import Twin
 
@@ -48,12 +48,12 @@ def train_and_choose(
     population: Population, judged: torch.Tensor, n_steps: int, stops_early: bool, done: Callable[[int], None]
 ) -> Outcome:
     """Scores the restarts on the inputs `judged`. Unless it `stops_early`, all of them run all the steps."""
-    outcome, last_progress, least = Outcome(), 0, np.inf
+    model, outcome, last_progress, least = AutoEncoder(population.plan), Outcome(), 0, np.inf
     for turn, steps in enumerate([0, *_turns_of(n_steps)]):  # the start itself is a candidate too
         population.train(steps, lambda _: done(population.step))
         scores = np.full(len(population), np.inf)
         for member in np.flatnonzero(~population.diverged).tolist():
-            scores[member] = _score(encode(population.plan, population.parameters(member), judged))
+            scores[member] = _score(model.encode(population.parameters(member), judged))
         best = int(scores.argmin())
         if not stops_early:
             outcome.weights = {}
@@ -98,7 +98,7 @@ def train_modules(
             outcome.weights = twin.finish() if twin.step == n_steps else twin.weights
             together.eval()
             with torch.no_grad():
-                outcome.dependence = _score(twin.losses.encode(outcome.weights, judged))
+                outcome.dependence = _score(twin.losses.model.encode(outcome.weights, judged))
             outcome.history.append(outcome.dependence)
         if outcome.dependence < best[0].dependence:
             best = outcome, copies[0], copies[1]
@@ -110,12 +110,12 @@ def train_modules(
 @torch.no_grad()
 def _check_shapes(twin: Twin, rows: torch.Tensor) -> None:
     count = twin.losses.plan.n_components
-    code = twin.losses.encode(twin.weights, rows)
+    code = twin.losses.model.encode(twin.weights, rows)
     if code.shape != (len(rows), count):
         raise ValueError(
             f"The encoder gives {list(code.shape[1:])} values a sample, but n_components is {count}."
         )
-    if (shape := twin.losses.decode(twin.weights, code, code).shape) != rows.shape:
+    if (shape := twin.losses.model.decode(twin.weights, code, code).shape) != rows.shape:
         raise ValueError(
             f"The decoder gives {list(shape[1:])} values a sample, for {rows.shape[1]} channels."
         )

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 
 from ...nn import functional as terms
-from .networks import Parameters, decode, encode, run_network
+from .networks import AutoEncoder, Parameters, run_in_torch
 from .plan import Plan
 from .population import Draws, Population
 from .recipe import Recipe
@@ -16,21 +16,16 @@ from .recipe import Recipe
 
 @dataclass(frozen=True)
 class Losses:
-    """The losses of one batch, as functions of the parameters. `draws` are those of one round.
-
-    A module takes the place of the plan's encoder, or of its decoder and curves.
-    """
+    """The losses of one batch, as functions of the parameters. `draws` are those of one round."""
 
     plan: Plan
     recipe: Recipe
     encoder: torch.nn.Module | None = None
     decoder: torch.nn.Module | None = None
 
-    def encode(self, parameters: Parameters, x: torch.Tensor) -> torch.Tensor:
-        return encode(self.plan, parameters, x) if self.encoder is None else self.encoder(x)
-
-    def decode(self, parameters: Parameters, code: torch.Tensor, joint: torch.Tensor) -> torch.Tensor:
-        return decode(self.plan, parameters, code, joint) if self.decoder is None else self.decoder(joint)
+    @cached_property
+    def model(self) -> AutoEncoder:
+        return AutoEncoder(self.plan, self.encoder, self.decoder, run_in_torch)
 
     def as_judged(self, code: torch.Tensor) -> torch.Tensor:
         return terms.normalise(code, self.recipe.variance_floor)
@@ -38,7 +33,7 @@ class Losses:
     def marginal(self, parameters: Parameters, joint: torch.Tensor, draws: Draws) -> torch.Tensor:
         if not self.plan.generator:
             return joint.gather(0, draws.sources)
-        generated = run_network(self.plan, parameters, "generator", draws.noise)
+        generated = run_in_torch(self.plan, parameters, "generator", draws.noise)
         return self.as_judged(generated)
 
     def of_model(
@@ -46,12 +41,14 @@ class Losses:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """What the model minimises, and the reconstruction loss within that."""
         plan, recipe = self.plan, self.recipe
-        code = self.encode(parameters, x)
+        code = self.model.encode(parameters, x)
         joint = self.as_judged(code)
-        error = terms.reconstruction_loss(self.decode(parameters, code, joint) - target, plan.reconstruction)
+        error = terms.reconstruction_loss(
+            self.model.decode(parameters, code, joint) - target, plan.reconstruction
+        )
         loss = recipe.reconstruction_weight * error
         if plan.discriminator:
-            judge = partial(run_network, plan, parameters, "discriminator")
+            judge = partial(run_in_torch, plan, parameters, "discriminator")
             marginal = self.marginal(parameters, joint, draws)
             loss = loss + recipe.adversarial_weight * terms.adversarial_loss(
                 judge, joint, marginal, plan.objective
@@ -65,9 +62,9 @@ class Losses:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """What the discriminator minimises, and the same without WGAN-GP's penalty."""
         with torch.no_grad():
-            joint = self.as_judged(self.encode(parameters, x))
+            joint = self.as_judged(self.model.encode(parameters, x))
             marginal = self.marginal(parameters, joint, draws)
-        judge = partial(run_network, self.plan, parameters, "discriminator")
+        judge = partial(run_in_torch, self.plan, parameters, "discriminator")
         loss = terms.discriminator_loss(judge, joint, marginal, self.plan.objective)
         if self.plan.objective != "wgan-gp":
             return loss, loss
