@@ -7,15 +7,16 @@ An estimator may carry parameters, as in "Anica:mixing=mlp,n_restarts=4". Proble
 
 import ast
 import json
-import time
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 from problems import generate
+from suite.measure import timed
 
 import anica_ext
 from anica_ext.metrics import max_correlation
@@ -36,9 +37,7 @@ def measure(estimator: str, problem: str, seeds: range, speech: Path | None, cou
         case = generate(problem, seed, speech)
         model = build(estimator, n_components=case.sources.shape[1] if count else None, random_state=0)
         with warnings.catch_warnings(action="ignore"):
-            start = time.perf_counter()
-            model.fit(case.mixture)
-            seconds = time.perf_counter() - start
+            _, seconds = timed(partial(model.fit, case.mixture))
         rho = max_correlation(case.sources, model.transform(case.mixture))
         run = {"seed": seed, "rho": rho, "seconds": seconds, "converged": bool(model.converged_)}
         runs.append(run | {"spare_components": model.n_components_ - case.sources.shape[1]})

@@ -9,7 +9,6 @@ every estimator that can apply is fitted on its defaults too, and scored against
 import argparse
 import json
 import tempfile
-import time
 import warnings
 from itertools import chain
 from pathlib import Path
@@ -19,6 +18,7 @@ import numpy as np
 import pandas as pd
 from auto_cases import Case, inseparable, recorded, separable
 from rooms import sdr
+from suite.measure import timed
 
 import anica_ext
 from anica_ext.metrics import max_correlation
@@ -54,9 +54,9 @@ def rivals(case: Case) -> list[Any]:
 def timed_run(case: Case, mixing: str) -> tuple[Any, float]:
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "mixture.npy"), case.mixture)
-        start = time.perf_counter()
-        result = anica_ext.separate(path, Path(folder, "out"), mixing=mixing, sample_rate=case.rate)
-        return result, time.perf_counter() - start
+        return timed(
+            lambda: anica_ext.separate(path, Path(folder, "out"), mixing=mixing, sample_rate=case.rate)
+        )
 
 
 def measure(case: Case, timing: bool, compare: bool) -> dict[str, Any]:

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import rooms
 import soundfile
-from problems import generate
+from problems import SPEECH_RATE, generate
 from scipy import signal
 
-SPEECH_RATE = 16000
 ROOM_SECONDS = 4
 
 # Names from problems.py. Each round draws a new mixing for each.

@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import resample_poly
 
 from anica_ext import problems
 from anica_ext.problems import Problem
 
 N_SAMPLES = 4000
-SPEECH_SAMPLES = 32_000
+SPEECH_RATE, SPEECH_SAMPLES = 16_000, 32_000
 
 
 def _mu_law(x: np.ndarray) -> np.ndarray:
@@ -105,17 +106,20 @@ def _sources(
 def _excerpts(folder: Path | None, n_clips: int, n_samples: int, seed: int) -> np.ndarray:
     if folder is None:
         raise ValueError("The speech problems need a folder of mono WAV or FLAC clips.")
-    clips = [clip for clip in _clips(folder) if len(clip) >= n_samples]
-    if len(clips) < n_clips:
-        raise ValueError(f"{folder} has {len(clips)} clips of {n_samples} samples; {n_clips} are needed.")
-    rng = np.random.default_rng(seed)
+    clips, rng = speech_clips(folder, n_clips, n_samples), np.random.default_rng(seed)
     chosen = [clips[index] for index in rng.choice(len(clips), n_clips, replace=False)]
     return np.column_stack([clip[rng.integers(len(clip) - n_samples + 1) :][:n_samples] for clip in chosen])
 
 
 @cache
-def _clips(folder: Path) -> list[np.ndarray]:
+def speech_clips(folder: Path, n_clips: int, n_samples: int) -> list[np.ndarray]:
+    """Every clip of at least `n_samples`, in mono at `SPEECH_RATE`. There must be `n_clips` or more."""
     import soundfile
 
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".wav", ".flac"))
-    return [soundfile.read(path, always_2d=True)[0][:, 0] for path in paths]
+    recordings = (soundfile.read(path, always_2d=True) for path in paths)
+    clips = [resample_poly(samples[:, 0], SPEECH_RATE, rate) for samples, rate in recordings]
+    clips = [clip for clip in clips if len(clip) >= n_samples]
+    if len(clips) < n_clips:
+        raise ValueError(f"{folder} has {len(clips)} clips of {n_samples} samples; {n_clips} are needed.")
+    return clips

@@ -8,25 +8,23 @@ NAME_ref.flac, where the second holds each source as microphone 0 hears it.
 
 import argparse
 import json
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import fast_bss_eval
 import numpy as np
 import pandas as pd
 import pyroomacoustics as pra
 import soundfile
 import torch
+from problems import SPEECH_RATE, speech_clips
 from scipy import signal
+from suite.measure import timed
 from threadpoolctl import threadpool_limits
 
 from anica_ext import IVA
 
-RATE = 16000
-ILRMA_WINDOW = 4096
-ILRMA_ITERATIONS = 50
+PEER_WINDOW, PEER_ITERATIONS = 4096, 50
 MIN_SEPARATION_DEGREES = 25
 
 
@@ -40,15 +38,7 @@ class Case:
 
 
 def read_speech(folder: Path, n_samples: int) -> list[np.ndarray]:
-    """The start of each clip that is long enough, in mono at `RATE`."""
-    clips = []
-    for path in sorted([*folder.glob("*.flac"), *folder.glob("*.wav")]):
-        clip, rate = soundfile.read(path, always_2d=True)
-        clips.append(signal.resample_poly(clip[:, 0], RATE, rate)[:n_samples])
-    clips = [clip for clip in clips if len(clip) == n_samples]
-    if len(clips) < 4:
-        raise SystemExit(f"{folder} needs 4 or more clips of at least {n_samples / RATE:g} s.")
-    return clips
+    return [clip[:n_samples] for clip in speech_clips(folder, 4, n_samples)]
 
 
 def simulate(clips: list[np.ndarray], seed: int, n_sources: int, n_microphones: int) -> Case:
@@ -57,7 +47,7 @@ def simulate(clips: list[np.ndarray], seed: int, n_sources: int, n_microphones: 
     rt60 = rng.uniform(0.15, 0.5)
     size = rng.uniform([4.5, 4.5, 2.5], [8, 6.5, 3.2])
     absorption, order = pra.inverse_sabine(rt60, size)
-    room = pra.ShoeBox(size, fs=RATE, materials=pra.Material(absorption), max_order=order)
+    room = pra.ShoeBox(size, fs=SPEECH_RATE, materials=pra.Material(absorption), max_order=order)
     centre, spacing = size[:2] / 2 + rng.uniform(-0.3, 0.3, 2), rng.uniform(0.04, 0.12)
     layout = rng.choice([pra.linear_2D_array, pra.circular_2D_array])
     positions = layout(centre, n_microphones, 0, spacing)
@@ -70,7 +60,7 @@ def simulate(clips: list[np.ndarray], seed: int, n_sources: int, n_microphones: 
     images = room.simulate(return_premix=True)[..., : len(clips[0])]
     images *= 10 ** (rng.uniform(-3, 3, (n_sources, 1, 1)) / 20) / images[:, :1].std(-1, keepdims=True)
     mixture = np.ascontiguousarray(images.sum(0).T)
-    return Case(f"seed {seed}, RT60 {rt60:.2f}", f"{n_sources} sources", mixture, images[:, 0].T, RATE)
+    return Case(f"seed {seed}, RT60 {rt60:.2f}", f"{n_sources} sources", mixture, images[:, 0].T, SPEECH_RATE)
 
 
 def cases(options: argparse.Namespace) -> Iterator[Case]:
@@ -78,7 +68,7 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
         mixture, rate = soundfile.read(path)
         images = soundfile.read(path.with_name(path.name.replace("_mix", "_ref")))[0]
         yield Case(path.stem, "recorded", mixture, images, rate)
-    clips = read_speech(options.speech, int(options.seconds * RATE))
+    clips = read_speech(options.speech, int(options.seconds * SPEECH_RATE))
     for index in range(options.rooms):
         n_sources = 2 + index % 3
         yield simulate(clips, options.seed + index, n_sources, n_sources + options.spare_microphones)
@@ -88,25 +78,30 @@ def iva(case: Case) -> np.ndarray:
     return IVA(case.images.shape[1], sample_rate=case.rate).fit_transform(case.mixture)
 
 
-def ilrma(case: Case) -> np.ndarray:
-    """ILRMA takes one microphone for each source, and draws from NumPy's global generator."""
+def in_pyroomacoustics(method: str, mixture: np.ndarray) -> np.ndarray:
+    """ILRMA, or AuxIVA with its best source model. They take one microphone for each source."""
     np.random.seed(0)
-    framing = {"nperseg": ILRMA_WINDOW, "noverlap": ILRMA_WINDOW * 3 // 4}
-    spectra = signal.stft(case.mixture.T[: case.images.shape[1]], **framing)[2]
-    separated = pra.bss.ilrma(spectra.T, n_iter=ILRMA_ITERATIONS, proj_back=True)
-    return signal.istft(separated.T, **framing)[1].T[: len(case.mixture)]
+    framing = {"nperseg": PEER_WINDOW, "noverlap": PEER_WINDOW * 3 // 4}
+    options = {"model": "gauss"} if method == "auxiva" else {}
+    spectra = signal.stft(mixture.T, **framing)[2]
+    separated = getattr(pra.bss, method)(spectra.T, n_iter=PEER_ITERATIONS, proj_back=True, **options)
+    return signal.istft(separated.T, **framing)[1].T[: len(mixture)]
+
+
+def ilrma(case: Case) -> np.ndarray:
+    return in_pyroomacoustics("ilrma", case.mixture[:, : case.images.shape[1]])
 
 
 def sdr(images: np.ndarray, estimates: np.ndarray) -> float:
     """BSS Eval's SDR in dB, with a 512-tap filter and the best pairing, averaged over the sources."""
+    import fast_bss_eval
+
     return float(fast_bss_eval.sdr(torch.tensor(images.T), torch.tensor(estimates.T), 512).mean())
 
 
 def measure(method: Callable[[Case], np.ndarray], case: Case) -> dict[str, float]:
     """The improvement in SDR over microphone 0, and the time from samples in to samples out."""
-    start = time.perf_counter()
-    estimates = method(case)
-    seconds = time.perf_counter() - start
+    estimates, seconds = timed(lambda: method(case))
     before = sdr(case.images, case.mixture[:, [0] * case.images.shape[1]])
     return {f"{method.__name__}_db": sdr(case.images, estimates) - before, f"{method.__name__}_s": seconds}
 

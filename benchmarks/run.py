@@ -1,4 +1,4 @@
-"""Times the kernels and estimators beside their peers, after checking every result.
+"""Times the kernels, the estimators and the command beside their peers, after checking every result.
 
 python benchmarks/run.py --quick
 python benchmarks/run.py --kernel channel_mlp --size large --output after
@@ -20,6 +20,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--size", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave these peers out")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument(
         "--quick", action="store_true", help="the first size of each kernel, with few samples"
@@ -31,13 +32,15 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options = parse()
-    # JAX reads these at import.
-    os.environ |= {"NPROC": str(options.threads), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    # JAX reads these at import, and so do the programs that the suite starts.
+    for name in ("NPROC", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[name] = str(options.threads)
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if options.device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
 
     import torch
-    from suite import estimator_cases, measure, op_cases, presentation, training_cases
+    from suite import command_cases, estimator_cases, measure, op_cases, presentation, training_cases
     from threadpoolctl import threadpool_info, threadpool_limits
 
     from anica_ext.devices import resolve_device
@@ -49,7 +52,7 @@ def main() -> None:
     device = resolve_device(options.device)
     cases = [
         case
-        for module in (training_cases, op_cases, estimator_cases)
+        for module in (training_cases, op_cases, estimator_cases, command_cases)
         for case in module.cases()
         if device.type in case.devices and case.size in options.size
         if any(text in f"{case.kernel} {case.shape}" for text in options.kernel)
@@ -77,9 +80,8 @@ def main() -> None:
     ]
     print(*lines, sep="\n", flush=True)
     for case in cases:
-        run["rows"].append(
-            measure.run_case(case, device, options.threads, limits, 0.3 if options.quick else 3)
-        )
+        budget = 0.3 if options.quick else 3
+        run["rows"].append(measure.run_case(case, device, options.threads, limits, budget, options.without))
         lines.append(presentation.table_line(run["rows"][-1]))
         print(lines[-1], flush=True)
         if options.output:

@@ -1,7 +1,9 @@
 """The one timer, the memory gauge, and the machine's own limits."""
 
+import ctypes
 import re
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,37 +12,42 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from .case import OURS, Case, Work
+from .case import OURS, Case, Contest, Work
 
 ROUNDS, MIN_ROUNDS = 9, 3
 # A sample repeats short work for this long, so that the clock's grain does not show.
 SAMPLE_SECONDS = 0.02
+CPU = torch.device("cpu")
 
 
-def _seconds(work: Work, device: torch.device, calls: int = 1) -> float:
+def timed(work: Work, device: torch.device = CPU, calls: int = 1) -> tuple[Any, float]:
+    """The last result, and the seconds a call."""
     wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
     wait()
     start = time.perf_counter()
-    for _ in range(calls):
+    for _ in range(calls - 1):
         work()
+    result = work()
     wait()
-    return (time.perf_counter() - start) / calls
+    return result, (time.perf_counter() - start) / calls
 
 
 def time_side_by_side(
-    works: dict[str, Work], device: torch.device, budget: float, threads: dict[str, int] | None = None
+    works: dict[str, Work],
+    estimates: dict[str, float],
+    device: torch.device,
+    budget: float,
+    threads: dict[str, int],
 ) -> dict[str, np.ndarray]:
-    """Samples of each work's seconds. They take turns, so that a slow spell of the machine hits them all."""
+    """Samples of each warm work's seconds. They take turns, so that a slow spell of the machine hits all."""
 
-    def sample(name: str, calls: int) -> float:
-        if threads:
-            torch.set_num_threads(threads[name])
-        return _seconds(works[name], device, calls)
+    def sample(name: str) -> float:
+        torch.set_num_threads(threads[name])
+        return timed(works[name], device, calls[name])[1]
 
-    warm = {name: sample(name, 1) for name in works}
-    calls = {name: max(1, int(SAMPLE_SECONDS / seconds)) for name, seconds in warm.items()}
-    rounds = int(np.clip(budget / sum(warm[name] * calls[name] for name in works), MIN_ROUNDS, ROUNDS))
-    samples = np.array([[sample(name, calls[name]) for name in works] for _ in range(rounds)])
+    calls = {name: max(1, int(SAMPLE_SECONDS / estimates[name])) for name in works}
+    rounds = int(np.clip(budget / sum(estimates[name] * calls[name] for name in works), MIN_ROUNDS, ROUNDS))
+    samples = np.array([[sample(name) for name in works] for _ in range(rounds)])
     return dict(zip(works, samples.T, strict=True))
 
 
@@ -48,17 +55,18 @@ def _status_bytes(field: str) -> int:
     return int(re.findall(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
 
 
-def peak_bytes(work: Work, device: torch.device) -> int:
-    """How far one call raises the resident memory, or on a GPU what torch has allocated."""
+def peak_and_seconds(work: Work, device: torch.device) -> tuple[int, float]:
+    """How far one call raises the resident memory, or on a GPU what torch has allocated; and its time."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
-        work()
-        return torch.cuda.max_memory_allocated() - before
+        seconds = timed(work, device)[1]
+        return torch.cuda.max_memory_allocated() - before, seconds
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again unseen
     Path("/proc/self/clear_refs").write_text("5")
     before = _status_bytes("VmRSS")
-    work()
-    return max(0, _status_bytes("VmHWM") - before)
+    seconds = timed(work)[1]
+    return max(0, _status_bytes("VmHWM") - before), seconds
 
 
 def machine_limits(device: torch.device) -> dict[str, float]:
@@ -68,33 +76,49 @@ def machine_limits(device: torch.device) -> dict[str, float]:
     works = {"product": lambda: matrix @ matrix, "copy": partial(torch.zeros_like(source).copy_, source)}
     if device.type == "cpu":
         works["numpy"] = lambda: matrix.numpy() @ matrix.numpy()
-    best = {name: seconds.min() for name, seconds in time_side_by_side(works, device, 2).items()}
+    best = {name: min(timed(work, device)[1] for _ in range(ROUNDS)) for name, work in works.items()}
     return {"bytes": 2 * source.nbytes / best.pop("copy"), "flops": 2 * side**3 / min(best.values())}
 
 
+def _warm_up(contest: Contest, name: str, device: torch.device) -> tuple[Work, float, dict[str, Any]]:
+    """A contender's work once its result has been checked, its rough seconds, and its score and memory."""
+    work = contest.contenders[name]()
+    result, seconds = timed(work, device)
+    score = contest.check(name, result)
+    peak, seconds = (result, seconds) if contest.returns_peak else peak_and_seconds(work, device)
+    if seconds < SAMPLE_SECONDS:
+        seconds = min(timed(work, device)[1] for _ in range(MIN_ROUNDS))
+    return work, seconds, {"score": score, "peak_bytes": peak}
+
+
 def run_case(
-    case: Case, device: torch.device, threads: int, limits: dict[str, float], budget: float
+    case: Case,
+    device: torch.device,
+    threads: int,
+    limits: dict[str, float],
+    budget: float,
+    left_out: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Checks every contender's result, and then times them."""
+    """Checks every contender's result, and then times them. A peer that cannot be timed gets an `absence`."""
     torch.manual_seed(0)
     torch.compiler.reset()
     contest = case.prepare(device)
     torch.cuda.empty_cache()  # JAX needs memory too
-    results: dict[str, dict[str, Any] | None] = {}
-    works, counts = {}, {name: contest.threads.get(name, threads) for name in contest.contenders}
+    counts = {name: contest.threads.get(name, threads) for name in contest.contenders if name not in left_out}
+    works, estimates, results = {}, {}, {}
     with threadpool_limits(threads, user_api="blas"):
-        for name, prepare in contest.contenders.items():
-            torch.set_num_threads(counts[name])
+        for name, count in counts.items():
+            torch.set_num_threads(count)
             try:
-                works[name] = prepare()
-            except ImportError:
-                results[name] = None
-                continue
-            results[name] = {
-                "score": contest.check(name, works[name]()),
-                "peak_bytes": peak_bytes(works[name], device),
-            }
-        for name, samples in time_side_by_side(works, device, budget, counts).items():
+                works[name], estimates[name], results[name] = _warm_up(contest, name, device)
+            except (ImportError, AssertionError) as error:
+                if name == OURS:
+                    raise
+                results[name] = {
+                    "absence": "missing" if isinstance(error, ImportError) else "wrong",
+                    "why": str(error),
+                }
+        for name, samples in time_side_by_side(works, estimates, device, budget, counts).items():
             low, median, high = np.quantile(samples, [0.25, 0.5, 0.75])
             results[name] |= {
                 "seconds": median / contest.repeats.get(name, 1),

@@ -7,6 +7,8 @@ from .case import OURS
 
 Row = dict[str, Any]
 
+AIM = 2
+
 HEADER = (
     "| Kernel | Shape | Time | Spread | Peak MB | Share of limit | Speed-up over each peer |\n"
     + "|---" * 7
@@ -23,11 +25,10 @@ def _time(seconds: float) -> str:
     return f"{value:.3g} {unit}"
 
 
-def speed_ups(row: Row) -> dict[str, float | None]:
-    ours = row["results"][OURS]["seconds"]
-    return {
-        name: result and result["seconds"] / ours for name, result in row["results"].items() if name != OURS
-    }
+def speed_ups(row: Row) -> dict[str, float]:
+    """Over each peer that was timed."""
+    seconds = {name: result["seconds"] for name, result in row["results"].items() if "seconds" in result}
+    return {name: value / seconds[OURS] for name, value in seconds.items() if name != OURS}
 
 
 def table_line(row: Row) -> str:
@@ -38,9 +39,10 @@ def table_line(row: Row) -> str:
     ours = row["results"][OURS]
     kind, share = max(row["shares"].items(), key=lambda item: item[1])
     peers = [
-        f"{name} {ratio:.1f}x{scored(name)}" if ratio else f"{name} missing"
+        f"{name} {ratio:.{int(ratio < 20) + (ratio < 1.5)}f}x{scored(name)}"
         for name, ratio in speed_ups(row).items()
     ]
+    peers += [f"{name} {result['absence']}" for name, result in row["results"].items() if "absence" in result]
     cells = [
         row["kernel"],
         row["shape"],
@@ -70,16 +72,22 @@ def comparison(before: list[Row], after: list[Row]) -> str:
 def plot(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    least = {
-        f"{row['kernel']}: {row['shape']}": min(filter(None, speed_ups(row).values()), default=0)
+    closest = {
+        f"{row['kernel']}: {row['shape']}": min((ratio, name) for name, ratio in speed_ups(row).items())
         for row in rows
+        if speed_ups(row)
     }
-    least = {name: ratio for name, ratio in least.items() if ratio}
-    figure = Figure(figsize=(9, 1.2 + 0.25 * len(least)), layout="constrained")
+    ratios = [ratio for ratio, _ in closest.values()]
+    figure = Figure(figsize=(10, 1.2 + 0.2 * len(closest)), layout="constrained")
     axes = figure.subplots()
-    axes.bar_label(axes.barh(list(least), list(least.values())), fmt="%.1fx", padding=2, fontsize=8)
+    colours = ["C0" if ratio >= AIM else "C1" for ratio in ratios]
+    bars = axes.barh(list(closest), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio:.1f}x {name}" for ratio, name in closest.values()], padding=2, fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="Speed-up over the fastest peer", xlim=(0.5, None))
+    axes.axvline(AIM, color="grey", linewidth=0.8, linestyle=":", zorder=0)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set(xlabel="Speed-up over the fastest peer", xlim=(min([1, *ratios]) / 2, max([AIM, *ratios]) * 2))
     axes.tick_params(labelsize=8)
     axes.margins(y=0.01)
     axes.invert_yaxis()

@@ -125,21 +125,25 @@ def training(mixing, values, members, steps, peers, device):
 
 
 def cases():
-    for mixing, values in (
-        ("linear", {}),
-        ("pnl", {"hidden": 32}),
-        ("mlp", {"hidden": 16}),
-        ("pnl", {"hidden": 128}),
-        ("pnl", {"hidden": 32, "marginals": "generator"}),
-        ("pnl", {"hidden": 32, "objective": "wgan-gp"}),
-        ("pnl", {"hidden": 32, "objective": "kl"}),
-        ("mlp", {"hidden": 45, "batch_size": 100}),
+    for size, mixing, values in (
+        ("tiny", "linear", {"batch_size": 7}),
+        ("usual", "linear", {}),
+        ("usual", "pnl", {"hidden": 32}),
+        ("usual", "mlp", {"hidden": 16}),
+        ("usual", "pnl", {"hidden": 128}),
+        ("usual", "pnl", {"hidden": 32, "marginals": "generator"}),
+        ("usual", "pnl", {"hidden": 32, "objective": "wgan-gp"}),
+        ("usual", "pnl", {"hidden": 32, "objective": "kl"}),
+        ("usual", "mlp", {"hidden": 45, "batch_size": 100}),
+        ("large", "pnl", {"hidden": 32, "batch_size": 650}),
     ):
         name = ", ".join([mixing, *(f"{key} {value}" for key, value in values.items())])
-        yield Case("training step", name, "usual", partial(training, mixing, values, 1, 50, ("JAX", "eager")))
-    narrow = partial(training, "pnl", {"hidden": 32})
-    yield Case(
-        "population", "8 members, 2 threads", "usual", partial(narrow, 8, 50, ("one thread",)), ("cpu",)
-    )
-    yield Case("population", "37 members", "large", partial(narrow, 37, 20, ("JAX", "vmap")), ("cpu",))
-    yield Case("population", "528 members", "large", partial(narrow, 528, 50, ("JAX", "vmap")), ("cuda",))
+        yield Case("training step", name, size, partial(training, mixing, values, 1, 50, ("JAX", "eager")))
+    for size, name, members, steps, peers, device in (
+        ("usual", "5 members", 5, 50, ("JAX", "vmap"), "cpu"),
+        ("usual", "8 members, 2 threads", 8, 50, ("one thread",), "cpu"),
+        ("large", "37 members", 37, 20, ("JAX", "vmap"), "cpu"),
+        ("large", "528 members", 528, 50, ("JAX", "vmap"), "cuda"),
+    ):
+        prepare = partial(training, "pnl", {"hidden": 32}, members, steps, peers)
+        yield Case("population", name, size, prepare, (device,))

@@ -1,0 +1,65 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+BENCHMARKS = Path(__file__).resolve().parents[1] / "benchmarks"
+
+
+@pytest.fixture
+def suite(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return __import__("suite", fromlist=["case", "measure", "presentation"])
+
+
+def row_of(suite, **contenders):
+    def check(_, result):
+        suite.case.assert_agrees([result], [torch.ones(3)])
+
+    case = suite.case.Case("ones", "3", "tiny", lambda device: suite.case.Contest(contenders, check))
+    return suite.measure.run_case(case, torch.device("cpu"), torch.get_num_threads(), {"flops": 1}, budget=0)
+
+
+def right():
+    return lambda: torch.ones(3)
+
+
+def wrong():
+    return lambda: torch.full((3,), torch.nan)
+
+
+def test_a_missing_or_wrong_peer_is_shown_and_not_timed(suite):
+    row = row_of(suite, anica_ext=right, good=right, bad=wrong, gone=lambda: __import__("not_installed"))
+    assert list(suite.presentation.speed_ups(row)) == ["good"]
+    assert "bad wrong, gone missing" in suite.presentation.table_line(row)
+
+
+def test_a_wrong_result_of_ours_stops_the_run(suite):
+    with pytest.raises(AssertionError, match="result is wrong"):
+        row_of(suite, anica_ext=wrong, good=right)
+
+
+def test_a_comparison_tells_a_change_from_noise(suite):
+    def rows(**seconds):
+        return [
+            {"kernel": name, "shape": "", "results": {"anica_ext": {"seconds": value, "spread": 0.05}}}
+            for name, value in seconds.items()
+        ]
+
+    lines = suite.presentation.comparison(rows(a=2, b=1, c=1), rows(a=1, b=1.05, d=1)).splitlines()[2:]
+    assert lines == ["| a |  | 2 s | 1 s | 2.00x |", "| b |  | 1 s | 1.05 s | 0.95x (within the spread) |"]
+
+
+def test_the_command_filters_and_writes_json_a_table_and_a_plot(tmp_path):
+    command = [sys.executable, BENCHMARKS / "run.py", "--quick", "--without", "compiled", "JAX", "Picard"]
+    subprocess.run([*command, "--kernel", "fastica_step", "FastICA", "--output", tmp_path], check=True)
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert [(row["kernel"], list(row["results"])) for row in rows] == [
+        ("fastica_step", ["anica_ext", "eager"]),
+        ("FastICA", ["anica_ext", "scikit-learn"]),
+    ]
+    assert "| FastICA | 6 x 4,000" in (tmp_path / "results.md").read_text()
+    assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
