@@ -46,7 +46,7 @@ def _layers(hidden, weights, biases):
 
 def channel_mlp(_, x, *parameters):
     depth = len(parameters) // 2
-    return _layers(x.T[..., None], parameters[:depth], parameters[depth:])[..., 0].T
+    return _layers(x.mT[..., None], parameters[:depth], parameters[depth:])[..., 0].mT
 
 
 def fastica_step(_, x, w):

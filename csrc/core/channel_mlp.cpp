@@ -9,6 +9,9 @@ namespace {
 
 // Channels in a task: enough to use whole cache lines of the input.
 constexpr int kBlockChannels = 16;
+// Wide networks go fewer to a task, since each task has a gradient of its own to clear and to add.
+constexpr int kBlockParameters = 1 << 15;
+constexpr int kMinChunkRows = 512 / crew::kSize;
 
 template <class T>
 struct Split {
@@ -18,10 +21,12 @@ struct Split {
   Chunks chunks;
 
   Split(const Network& net, Strided<const T> x)
-      : block_channels(int(smaller<Index>(x.columns, kBlockChannels))),
+      : block_channels(int(
+            smaller(smaller<Index>(x.columns, kBlockChannels), divide_up(kBlockParameters, net.group_size)))),
         blocks(divide_up(x.columns, block_channels)),
         tile(Tile<T>::fitting(net.hidden_rows + 4, x.rows)),
-        chunks(x.rows, tile.live, Index(net.group_size) * block_channels, x.problems * blocks) {
+        chunks(x.rows, tile.live, Index(net.group_size) * block_channels, x.problems * blocks,
+               kMinChunkRows) {
     checked_size(Index(net.hidden_rows) * tile.stride, "The hidden layers");
     checked_size(Index(net.group_size) * block_channels, "The networks");
   }

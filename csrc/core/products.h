@@ -81,7 +81,7 @@ ANICA_OUTLINE void multiply(Tile<T> tile, Weights<T> w, const Plain<T>* bias, co
   const auto run = [&](auto rows, auto packs, int first, int tiles) ANICA_LAMBDA {
     constexpr int kRows = decltype(rows)::value, kPacks = decltype(packs)::value;
     constexpr int kColumns = kPacks * Pack<T>::kLanes;
-    team::for_each(w.groups, tiles, tile.columns / kColumns, [&](int g, int t, int c) ANICA_LAMBDA {
+    team::for_each_product(w.groups, tiles, tile.columns / kColumns, [&](int g, int t, int c) ANICA_LAMBDA {
       const int row = first + t * kRows, at = (g * w.rows + row) * tile.stride + c * kColumns;
       multiply_tile<Mode, kRows, kPacks>(
           w.data + g * w.group_stride + row * w.row_stride, w.row_stride, w.depth_stride, w.depth,

@@ -56,6 +56,12 @@ ANICA_INLINE void for_each(int outer, int middle, int inner, F body) {
   }
 }
 
+// A block of columns stays in the nearest cache while all the weights pass it.
+template <class F>
+ANICA_INLINE void for_each_product(int groups, int row_tiles, int column_tiles, F body) {
+  for_each(groups, column_tiles, row_tiles, [&](int g, int c, int t) ANICA_LAMBDA { body(g, t, c); });
+}
+
 // row(i) is where the four values of row i start.
 template <class Row, class To>
 ANICA_INLINE void transpose_4x4(Row row, To* to, Index to_stride) {
@@ -94,9 +100,9 @@ ANICA_OUTLINE void copy_block(int rows, int columns, const From* from, Index fro
   for (int band = 0; band < rows; band += 16) {
     for (int c = 0; c < columns; c += 4) {
       const int column = smaller(c, columns - 4);
-      // The hardware does not foresee rows that lie far apart.
-      if (into_tile && from_row > columns && c % 16 == 0) {
-        for (int r = band + 16; r < smaller(band + 32, rows); ++r) prefetch(from + r * from_row + column);
+      // The hardware does not foresee rows that lie far apart. Past the last row come the next tile's.
+      if (into_tile && from_row > columns && (c % 16 == 0 || column == columns - 4)) {
+        for (int r = band + 32; r < band + 48; ++r) prefetch(from + r * from_row + column + 3 * (c > 0));
       }
       for (int r = band; r < smaller(band + 16, rows); r += 4) {
         const int row = smaller(r, rows - 4);

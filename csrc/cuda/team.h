@@ -67,6 +67,12 @@ ANICA_INLINE void for_each(Arguments... arguments) {
   Loops<1>::run(arguments...);
 }
 
+// body(group, row tile, column tile) for a matrix product, in whichever order suits the memory.
+template <class F>
+ANICA_INLINE void for_each_product(int groups, int row_tiles, int column_tiles, F body) {
+  for_each(groups, row_tiles, column_tiles, body);
+}
+
 // Copies between two strided blocks. Neighbouring threads follow whichever index is contiguous in both, or
 // else the columns, which are contiguous in a user's tensor.
 template <class From, class To>
