@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .pipeline import apply as apply
     from .pipeline import separate as separate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _SUBMODULES = ("metrics", "nn", "ops", "problems")
 _HOMES = {

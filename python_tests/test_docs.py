@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import anica_ext
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -28,3 +30,9 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_api_page_names_everything_public():
+    modules = anica_ext, anica_ext.ops, anica_ext.nn, anica_ext.metrics
+    listed = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text()))
+    assert {name for module in modules for name in module.__all__} <= listed

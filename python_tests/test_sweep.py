@@ -16,7 +16,7 @@ from anica_ext import sweep
 from anica_ext.cli import app
 from anica_ext.experiments import scheduling
 from anica_ext.experiments.paper_problems import paper_dataset
-from anica_ext.experiments.runs import Scores, score
+from anica_ext.experiments.runs import Run, Scores, score
 from anica_ext.experiments.search import Trial, ranked
 from anica_ext.experiments.store import Store, open_store
 from anica_ext.training.engine.paper import paper_recipe
@@ -170,6 +170,10 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, change, cause
     with pytest.raises(ValueError, match=cause):
         sweep(**{"inputs": MIXTURE, "output": tmp_path / "out", **SMALL} | change)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_keeps_the_name_that_the_first_release_stored_it_under():
+    assert Run("data", paper_recipe("pnl"), 3, 1000).key == "b0cbe9ea77d5b47f"
 
 
 def test_the_command_reads_a_table_and_prints_both_rankings(tmp_path):

@@ -32,10 +32,10 @@ def apply(
         output,
         batch,
         ray,
+        remove,
+        columns,
+        quiet,
         device=device,
-        remove=options.source_numbers(remove),
-        columns=options.listed(columns),
         sample_rate=sample_rate,
         overwrite=overwrite,
-        progress=not quiet,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .console import describe, say, warn
+from .options import listed, source_numbers
 
 if TYPE_CHECKING:
     from ..pipeline import Result
@@ -19,8 +20,12 @@ def process(
     output: Path,
     batch: bool,
     ray: str | None,
+    remove: list[str] | None,
+    columns: list[str] | None,
+    quiet: bool,
     **options: Any,
 ) -> None:
+    options |= {"remove": source_numbers(remove), "columns": listed(columns), "progress": not quiet}
     if batch:
         _process_batch(run, inputs, output, ray, options)
     elif ray:

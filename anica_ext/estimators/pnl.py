@@ -11,7 +11,6 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import DeviceLike
-from ..training.blas import serial_blas
 from ..training.entropy import Curves, apply_curves, invert_curves
 from ..training.entropy.curves import straight_curve
 from ..training.entropy.post_nonlinear import Settings, fit_post_nonlinear
@@ -96,17 +95,16 @@ class PostNonlinearICA(Separator):
         if rank == 0:
             self._components_within(rank, n_channels)  # raises
         settings = Settings(self.n_splines, self.penalty, self.n_restarts)
-        with serial_blas():
-            fitted, solution = fit_post_nonlinear(part, rank, self.n_components, settings, rng)
-            self.curves_ = [straight_curve(value, abs(value) or 1.0) for value in np.median(sample, axis=0)]
-            for channel, curve in zip(distinct, fitted, strict=True):
-                self.curves_[channel] = curve
-            linearised = _linearised(self.curves_, sample)
-            for copy, original in originals.items():
-                sign = np.sign(np.cov(sample[:, copy], sample[:, original])[0, 1])
-                linearised[:, copy] = sign * linearised[:, original]
-                self.curves_[copy] = curve_of_copy(sample[:, copy], linearised[:, copy])
-            self._set_matrices(linearised, distinct, solution.unmixing)
+        fitted, solution = fit_post_nonlinear(part, rank, self.n_components, settings, rng)
+        self.curves_ = [straight_curve(value, abs(value) or 1.0) for value in np.median(sample, axis=0)]
+        for channel, curve in zip(distinct, fitted, strict=True):
+            self.curves_[channel] = curve
+        linearised = _linearised(self.curves_, sample)
+        for copy, original in originals.items():
+            sign = np.sign(np.cov(sample[:, copy], sample[:, original])[0, 1])
+            linearised[:, copy] = sign * linearised[:, original]
+            self.curves_[copy] = curve_of_copy(sample[:, copy], linearised[:, copy])
+        self._set_matrices(linearised, distinct, solution.unmixing)
         self.n_components_ = self._components_within(len(self.components_), n_channels)
         self.observed_range_ = np.array([sample.min(axis=0), sample.max(axis=0)])
         self.linear_ = not solution.log_slopes.any()

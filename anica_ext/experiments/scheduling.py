@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -20,6 +21,8 @@ from .trainer import Finished, Trainer
 # Runs to a population. A GPU wants a member for each of its thread blocks. Cores stay busiest when each
 # takes its next run as it ends the last. Plain PyTorch needs a batch to spread the cost of its calls.
 MEMBERS_ON_A_GPU, MEMBERS_ON_A_CORE, MEMBERS_ON_EITHER, MEMBERS_IN_PYTORCH = 264, 1, 5, 10
+# A step's rough time, in the engine's flops: beside its products, and for a member in plain PyTorch.
+STEP_COST, MISEP_STEP_COST = 10**6, 2 * 10**7
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def train_all(runs: Iterable[Run], datasets: Iterable[Dataset], store: Store, re
         return
     groups = _groups(waiting, by_key, resources)
     trainer = Trainer(by_key, store, resources.checkpoint_seconds)
-    with progress_of("Training", sum(run.steps for run in waiting), resources.progress) as report:
+    with progress_of("Training", sum(_cost(run, by_key) for run in waiting), resources.progress) as report:
         if resources.ray_address is None:
             _train_here(trainer, groups, resources.device or "cpu", report)
         else:
@@ -67,7 +70,17 @@ def _groups(runs: Sequence[Run], datasets: dict[str, Dataset], resources: Resour
             size = MEMBERS_ON_A_GPU
         edges = [*range(0, len(members), size), len(members)]
         groups += [members[start:stop] for start, stop in pairwise(edges)]
-    return sorted(groups, key=lambda group: -len(group) * group[0].steps * group[0].recipe.hidden)
+    return sorted(groups, key=lambda group: -len(group) * _cost(group[0], datasets))
+
+
+def _cost(run: Run, datasets: dict[str, Dataset]) -> int:
+    return run.steps * _step_cost(run, datasets[run.dataset])
+
+
+def _step_cost(run: Run, dataset: Dataset) -> int:
+    if isinstance(run.recipe, MisepRecipe):
+        return MISEP_STEP_COST
+    return STEP_COST + run.recipe.plan(dataset.mixture.shape[1], dataset.n_components).step_flops
 
 
 def _shape(run: Run, dataset: Dataset) -> object:
@@ -88,16 +101,17 @@ def _train_here(
     threads, done = torch.get_num_threads(), 0
     stopping, counting = threading.Event(), threading.Lock()
 
-    def advance(steps: int) -> None:
+    def advance(step_cost: int, steps: int) -> None:
         nonlocal done
         if stopping.is_set():
             raise CancelledError
         with counting:
-            done += steps
+            done += steps * step_cost
             report(done)
 
     def train(group: list[Run]) -> None:
-        _store_all(trainer.store, replace(trainer, advance=advance)(group, device))
+        step_cost = _step_cost(group[0], trainer.datasets[group[0].dataset])
+        _store_all(trainer.store, replace(trainer, advance=partial(advance, step_cost))(group, device))
 
     pool = ThreadPoolExecutor(threads if device == "cpu" else 1)
     try:
@@ -118,7 +132,7 @@ def _train_on_ray(
             errors.append(outcome.error)
             continue
         _store_all(trainer.store, outcome.value)
-        done += sum(run.steps for run in outcome.task)
+        done += sum(_cost(run, trainer.datasets) for run in outcome.task)
         report(done)
     if errors:
         raise ValueError(

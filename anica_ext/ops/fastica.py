@@ -6,8 +6,9 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from .arguments import broadcast_problems
 from .native import kernels
-from .registry import LIBRARY, broadcast_problems, is_plain, register
+from .registry import LIBRARY, is_plain, register
 
 CONTRASTS = ("logcosh", "exp", "cube")
 

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
+from .arguments import broadcast_problems
 from .native import kernels
-from .registry import LIBRARY, broadcast_problems, is_plain, register
+from .registry import LIBRARY, is_plain, register
 
 Tensors = Sequence[torch.Tensor]
 

@@ -1,4 +1,4 @@
-"""What the ops share: their registration with torch, the short way round it, and broadcasting."""
+"""The two ways to a kernel: through torch's dispatcher, and round it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ LIBRARY = torch.library.Library("anica", "DEF")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
-def register(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Callable[..., Any]:
+def register(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     """Defines `torch.ops.anica.<name>`. `fake` allocates the results; the bindings check the arguments."""
 
     def fake_on_one_device(*arguments: Any) -> Any:
@@ -51,26 +51,3 @@ def is_plain(*tensors: torch.Tensor) -> bool:
         if not (tensor.is_cpu or tensor.is_cuda) or tensor.is_neg():
             return False
     return True
-
-
-def check_tensor(value: object) -> None:
-    if not isinstance(value, torch.Tensor):
-        raise TypeError(f"Expected a tensor, not {type(value).__name__}.")
-
-
-def broadcast_problems(tensors: list[torch.Tensor], own_dimensions: list[int]) -> list[torch.Tensor]:
-    """Gives tensors one leading batch shape, before the dimensions that are each one's own."""
-    has_batch = False
-    for tensor, own in zip(tensors, own_dimensions, strict=True):
-        check_tensor(tensor)
-        if tensor.ndim != own:
-            if tensor.ndim < own:
-                raise ValueError(f"Expected at least {own} dimensions, not the shape {list(tensor.shape)}.")
-            has_batch = True
-    if not has_batch:
-        return tensors
-    batches = [tensor.shape[:-own] for tensor, own in zip(tensors, own_dimensions, strict=True)]
-    if all(batch == batches[0] for batch in batches):
-        return tensors
-    batch = torch.broadcast_shapes(*batches)
-    return [t.expand(*batch, *t.shape[-own:]) for t, own in zip(tensors, own_dimensions, strict=True)]

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
+from .arguments import check_tensor
 from .native import kernels
-from .registry import LIBRARY, check_tensor, is_plain, register
+from .registry import LIBRARY, is_plain, register
 
 _SEEDS = 2**62
 
@@ -74,5 +75,5 @@ def _register(name: str, is_backward: bool) -> Any:
 
 _host_seed = _HostSeed()
 # Function.apply itself only prepares for the transforms that `is_plain` has ruled out.
-_plain_call = super(torch.autograd.Function, _PlainCall).apply  # type: ignore[misc]
+_plain_call = super(torch.autograd.Function, _PlainCall).apply
 _gather, _scatter = _register("resample_marginals", False), _register("resample_marginals_backward", True)

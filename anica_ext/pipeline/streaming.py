@@ -1,7 +1,7 @@
-"""Runs one model over a whole recording, block by block."""
+"""Writes a recording's sources as they are separated, at a level that does not clip."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from ..io.recording import Recording, Writer
 from ..io.writers import Stage, cleaned_writer, source_writer
 from ..progress import progress_of
 from ..report.overview import MAX_CHANNELS_SHOWN, MAX_SOURCES_SHOWN, Overview
+from .blocks import Block, separated_blocks
 from .sampling import Sample
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ PEAK = 0.9
 # Where the peak is only estimated, room is left for a louder one.
 ESTIMATED_PEAK = 0.5
 CLIPPING = 0.999
-
-Blocks = Iterator[np.ndarray]
 
 
 @dataclass
@@ -60,7 +59,12 @@ def write_outputs(
         sources = Overview(recording.n_samples, MAX_SOURCES_SHOWN)
         streamed = Streamed(source_gains, cleaned_gain, channels, sources, np.zeros(len(source_gains)))
         _write_pass(
-            recording, _separated(recording, sample, model, remove), streamed, bool(remove), stage, progress
+            recording,
+            separated_blocks(recording, sample, model, remove),
+            streamed,
+            bool(remove),
+            stage,
+            progress,
         )
         return streamed
 
@@ -84,17 +88,9 @@ def _gains(peaks: np.ndarray, target: float) -> np.ndarray:
     return target / np.where(peaks > 0, peaks, target).astype(np.float64)
 
 
-@dataclass
-class _Block:
-    channels: np.ndarray
-    sources: np.ndarray
-    cleaned: np.ndarray | None
-    n_gaps: int
-
-
 def _write_pass(
     recording: Recording,
-    blocks: Iterable[_Block],
+    blocks: Iterable[Block],
     streamed: Streamed,
     clean: bool,
     stage: Stage,
@@ -120,7 +116,7 @@ def _write_pass(
             last.result()
 
 
-def _write_block(block: _Block, streamed: Streamed, sources_out: Writer, cleaned_out: Writer | None) -> None:
+def _write_block(block: Block, streamed: Streamed, sources_out: Writer, cleaned_out: Writer | None) -> None:
     streamed.n_gaps += block.n_gaps
     streamed.channels.add(block.channels)
     streamed.sources.add(block.sources)
@@ -131,80 +127,3 @@ def _write_block(block: _Block, streamed: Streamed, sources_out: Writer, cleaned
         streamed.input_peak = max(streamed.input_peak, float(peaks_of(block.channels).max()))
         streamed.cleaned_peak = max(streamed.cleaned_peak, float(peaks_of(block.cleaned).max()))
         cleaned_out.write(block.cleaned * streamed.cleaned_gain)
-
-
-def _separated(
-    recording: Recording, sample: Sample, model: "Separator", remove: Sequence[int]
-) -> Iterator[_Block]:
-    """Every block of the recording with its results. Rows with a gap are NaN in those."""
-    waiting: deque[tuple[np.ndarray, np.ndarray]] = deque()
-    filler = np.median(sample.rows[:: max(1, len(sample.rows) // 1024)], axis=0)
-
-    def model_input() -> Blocks:
-        for span in recording.spans():
-            block = recording.read(*span)
-            used, gaps = sample.channels.select(block), np.empty(0, np.intp)
-            if recording.may_have_gaps and not np.isfinite(used).all():
-                gaps = np.flatnonzero(~np.isfinite(used).all(axis=1))
-                used = used.copy()
-                used[gaps] = filler
-            waiting.append((block, gaps))
-            yield used
-
-    sources = _through(model, "transform", model_input(), recording)
-    changes: Blocks | None = None
-    if remove:
-        sources, for_changes = _forked(sources)
-        changes = _changes(model, for_changes, remove, recording)
-    for separated in sources:
-        change = next(changes) if changes else None
-        block, gaps = waiting.popleft()
-        cleaned = None if change is None else block + sample.channels.spread(change)
-        if not np.isfinite(separated).all():
-            raise ValueError(f"{recording.name} has values too large for this model. Fit a model to it.")
-        separated[gaps] = np.nan
-        if cleaned is not None:
-            cleaned[gaps] = np.nan
-        yield _Block(block, separated, cleaned, len(gaps))
-
-
-def _changes(model: "Separator", sources: Blocks, remove: Sequence[int], recording: Recording) -> Blocks:
-    """What removing the sources does to the channels. A difference spares what the model leaves out."""
-    whole, reduced = _forked(sources)
-    kept = ~np.isin(np.arange(model.n_components_), remove)
-    before = _through(model, "inverse_transform", whole, recording)
-    after = _through(model, "inverse_transform", (block * kept for block in reduced), recording)
-    return (without - with_all for without, with_all in zip(after, before, strict=True))
-
-
-def _forked(blocks: Blocks) -> tuple[Blocks, Blocks]:
-    """Two iterators over the same blocks. Unlike itertools.tee, it frees a block once both have passed it."""
-
-    def branch(own: deque[np.ndarray], other: deque[np.ndarray]) -> Blocks:
-        while True:
-            if not own:
-                if (block := next(blocks, None)) is None:
-                    return
-                own.append(block)
-                other.append(block.copy())
-            yield own.popleft()
-
-    first: deque[np.ndarray] = deque()
-    second: deque[np.ndarray] = deque()
-    return branch(first, second), branch(second, first)
-
-
-def _through(model: "Separator", method: str, blocks: Blocks, recording: Recording) -> Blocks:
-    """`blocks` through a method of the model, cut at the same places as they came."""
-    across_blocks: Callable[[Blocks], Blocks] | None = getattr(model, f"{method}_blocks", None)
-    if across_blocks is None:
-        yield from map(getattr(model, method), blocks)
-        return
-    pieces = across_blocks(blocks)
-    held: list[np.ndarray] = []
-    for start, stop in recording.spans():
-        while sum(map(len, held)) < stop - start:
-            held.append(next(pieces))
-        joined = np.concatenate(held)
-        held = [joined[stop - start :]]
-        yield joined[: stop - start]

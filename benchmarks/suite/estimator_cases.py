@@ -118,6 +118,7 @@ def room(n_sources, seconds, device):
 def cases():
     for size, n_channels, n_samples, kinds in (
         ("tiny", 6, 4000, "mixed"),
+        ("tiny", 2, 501, "mixed"),
         ("usual", 13, 50_021, "mixed"),
         ("usual", 8, 4_000_000, "mixed"),
         ("usual", 64, 200_000, "Laplace"),

@@ -1,8 +1,6 @@
 """The paper recipe's step, alone and in populations. The PyTorch peers get their draws from the engine."""
 
-import math
 from functools import cache, partial
-from itertools import pairwise
 
 import torch
 
@@ -16,21 +14,6 @@ from .case import OURS, Case, Contest, assert_agrees
 
 def _stacked(items):
     return {name: torch.stack([item[name] for item in items]) for name in items[0]}
-
-
-def _step_flops(plan):
-    """Twice the multiply-adds of the passes forward, back to the inputs, and back to the weights."""
-
-    def size(shape):
-        return shape.groups * sum(map(math.prod, pairwise(shape.widths))) if shape else 0
-
-    updates = plan.discriminator_steps
-    sampling, decoding = size(plan.encoder) + size(plan.generator), size(plan.decoder) + size(plan.curves)
-    return (
-        2
-        * plan.batch_size
-        * ((3 + updates) * sampling + 3 * decoding + 4 * (1 + updates) * size(plan.discriminator))
-    )
 
 
 def _vmapped_work(population, parameters, draws):
@@ -121,7 +104,7 @@ def training(mixing, values, members, steps, peers, device):
     }
     threads = {OURS: 2, "one thread": 1} if "one thread" in peers else {}
     chosen = {name: contenders[name] for name in (OURS, *peers)}
-    return Contest(chosen, check, members * _step_flops(population.plan), 0, repeats, threads)
+    return Contest(chosen, check, members * population.plan.step_flops, 0, repeats, threads)
 
 
 def cases():

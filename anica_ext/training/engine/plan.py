@@ -1,6 +1,8 @@
 """What the members of a population have in common: the shapes of their networks, and the kinds of loss."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,16 @@ class Plan:
     @property
     def n_components(self) -> int:
         return self.encoder.widths[-1]
+
+    @property
+    def step_flops(self) -> int:
+        """Twice the multiply-adds of a step: forward, back to the inputs, and back to the weights."""
+
+        def size(*shapes: NetworkShape | None) -> int:
+            return sum(
+                shape.groups * sum(map(math.prod, pairwise(shape.widths))) for shape in shapes if shape
+            )
+
+        sampling = (3 + self.discriminator_steps) * size(self.front, self.encoder, self.generator)
+        judging = 4 * (1 + self.discriminator_steps) * size(self.discriminator)
+        return 2 * self.batch_size * (sampling + 3 * size(self.decoder, self.curves) + judging)
