@@ -231,11 +231,13 @@ def test_a_tensor_gives_a_tensor_on_its_device_and_an_array_an_array(device):
 
 def test_needs_little_memory_beyond_its_output():
     x = mixture(8, n_samples=1_000_000)[1].astype(np.float32)
-    tracemalloc.start()
-    separated(x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert x.nbytes <= peak < 1.1 * x.nbytes
+    with torch.profiler.profile(profile_memory=True) as profile:
+        tracemalloc.start()
+        separated(x)
+        in_numpy = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    in_torch = sum(max(0, event.self_cpu_memory_usage) for event in profile.events())
+    assert x.nbytes <= in_numpy + in_torch < 1.1 * x.nbytes
 
 
 def test_the_papers_linear_problem():
