@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..misep import MisepRecipe
 from ..paper_problems import PROBLEMS, paper_dataset
 from ..runs import AnyRecipe, Dataset, Run, digest, separated
 from ..scheduling import Resources, train_all
-from ..search import Settings, Trial, draw_settings, ranked, runs_of
+from ..search import Settings, Trial, draw_settings, runs_of
 from ..store import Store
 from .anica_figures import plot_convergence, plot_reconstruction
 from .anica_tables import LEGEND, table_of
@@ -86,7 +87,7 @@ def reproduce_anica(size: Size, clips: Sequence[Clip], store: Store, resources: 
     traces = {label: store.tensors(run)["trace"].numpy() for label, run in traced.items()}
     text = "The linear synthetic problem, with the authors' best setting for the GAN and ours for WGAN-GP."
     sections.append(Section("Convergence", text, figures={"convergence": plot_convergence(traces)}))
-    return [*sections, _reconstructions(datasets, searches, trials, store)]
+    return [*sections, _reconstructions(datasets, searches, store)]
 
 
 def _plan_search(method: str, problem: str, dataset: Dataset, size: Size) -> Search:
@@ -145,19 +146,16 @@ def _data_of(
 
 
 def _reconstructions(
-    datasets: dict[str, Dataset],
-    searches: dict[tuple[str, str], Search],
-    trials: dict[tuple[str, str], list[Trial]],
-    store: Store,
+    datasets: dict[str, Dataset], searches: dict[tuple[str, str], Search], store: Store
 ) -> Section:
     figures = {}
     for name, dataset in datasets.items():
-        for trial in ranked(trials["Anica", name], "dependence")[:1]:
-            run = next(
-                run for run in searches["Anica", name].runs[trial.number] if run.seed == trial.best_seed
-            )
+        runs = chain.from_iterable(searches["Anica", name].runs)
+        rhos = {run: scores.rho or 0 for run in runs if (scores := store.scores(run))}
+        if rhos:
+            run = max(rhos, key=lambda run: rhos[run])
             estimates = separated(run.recipe, store.tensors(run), dataset)
-            title = f"Anica, {name} problem: rho {fraction(max_correlation(dataset.sources, estimates))}"
+            title = f"Anica, {name} problem: rho {fraction(rhos[run])}"
             figures[f"sources-{name}"] = plot_reconstruction(dataset, estimates, title, whole="audio" in name)
-    text = "For each problem, the run of Anica that left the least dependence within the setting that did."
+    text = "For each problem, the run of Anica with the highest rho."
     return Section("Sources and reconstructions", text, figures=figures)
