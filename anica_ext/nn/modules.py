@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import nn
@@ -46,11 +47,18 @@ class MarginalGenerator(nn.Module):
         super().__init__()
         self.n_components = n_components
         self.curves = ChannelMLP(n_components, hidden)
+        # A path round the ReLUs. Without it, a column whose units have all died stays constant for good.
+        self.slopes = nn.Parameter(torch.ones(n_components))
 
     def forward(self, n_samples: int) -> torch.Tensor:
         """Fresh samples, shaped (n_samples, n_components)."""
-        like = self.curves.weights[0]
-        return self.curves(torch.randn(n_samples, self.n_components, dtype=like.dtype, device=like.device))
+        noise = torch.randn(n_samples, self.n_components, dtype=self.slopes.dtype, device=self.slopes.device)
+        return self.curves(noise) + self.slopes * noise
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if f"{prefix}curves.weights.0" in state:
+            state.setdefault(f"{prefix}slopes", torch.zeros_like(self.slopes))  # a checkpoint of 0.1.0
+        super()._load_from_state_dict(state, prefix, *rest)
 
 
 class IndependenceLoss(nn.Module):
