@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from tensors import mlp_parameters, normal
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
-from anica_ext import ops
+from anica_ext import nn, ops
 from anica_ext.ops import native, reference
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -104,6 +105,47 @@ def test_batched_and_second_gradients_and_vmap():
     assert torch.autograd.gradcheck(seeded_resampling, x, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(seeded_resampling, x)
     torch.testing.assert_close(torch.vmap(ops.fastica_step)(x, x[:, :2]), ops.fastica_step(x, x[:, :2]))
+
+
+@pytest.mark.parametrize("replacement", [True, False])
+def test_tangents_follow_the_draws(replacement):
+    def resampled(z):
+        return ops.resample_marginals(z, replacement)
+
+    z = normal((30, 3))
+    with forward_ad.dual_level():
+        dual = forward_ad.unpack_dual(resampled(forward_ad.make_dual(z, 2 * z)))
+    for out, tangent in (dual, torch.func.jvp(resampled, (z,), (2 * z,))):
+        assert torch.equal(tangent, 2 * out) and not torch.equal(out, z)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.jacrev])
+def test_torch_func_finds_the_jacobian_of_the_backward_kernel(transform, compiled):
+    def curves(x):
+        return ops.channel_mlp(x, weights, biases)
+
+    x = normal((9, 3))
+    weights, biases = mlp_parameters(x, [4, 3])
+    jacobian = torch.compile(transform(curves), backend="eager", fullgraph=True, disable=not compiled)
+    torch.testing.assert_close(jacobian(x), torch.autograd.functional.jacobian(curves, x))
+
+
+def test_an_ensemble_of_modules_trains_under_vmap():
+    def loss(weights):
+        return torch.func.functional_call(models[0], weights, z).square().sum()
+
+    z, models = normal((9, 2), torch.float32), [nn.PNLDecoder(2, 3) for _ in range(3)]
+    gradients = torch.vmap(torch.func.grad(loss))(torch.func.stack_module_state(models)[0])
+    models[2](z).square().sum().backward()
+    for name, parameter in models[2].named_parameters():
+        torch.testing.assert_close(gradients[name][2], parameter.grad)
+
+
+def test_a_registered_op_refuses_to_drop_tangents():
+    z = normal((9, 2))
+    with pytest.raises(NotImplementedError, match="no forward-mode gradient"):
+        torch.func.jvp(lambda z: torch.ops.anica.resample_marginals(z, torch.tensor(1)), (z,), (z,))
 
 
 def test_threads_and_inference_mode_do_not_share_a_seed():

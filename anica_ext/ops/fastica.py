@@ -59,6 +59,7 @@ _step = register(
     'fastica_step(Tensor x, Tensor w, str fun="logcosh", float alpha=1.0) -> (Tensor, Tensor)',
     _run,
     _allocate,
+    has_gradient=False,
 )
 # The results never require grad, whatever the inputs do.
 LIBRARY.impl("fastica_step", torch.library.fallthrough_kernel, "Autograd")

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
+from . import reference
 from .arguments import broadcast_problems
 from .native import kernels
-from .registry import LIBRARY, is_plain, register
+from .registry import LIBRARY, is_plain, is_transformed, register
 
 Tensors = Sequence[torch.Tensor]
 
@@ -22,7 +23,7 @@ def channel_mlp(x: torch.Tensor, weights: Tensors, biases: Tensors) -> torch.Ten
     depth = len(weights)
     tensors = broadcast_problems([x, *weights, *biases], [2, *[3] * depth, *[2] * len(biases)])
     if not is_plain(*tensors):
-        return _forward(*_grouped(tensors, depth))
+        return (reference.channel_mlp if is_transformed() else _forward)(*_grouped(tensors, depth))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return _PlainCall.apply(depth, *tensors)
     return _run(*_grouped(tensors, depth))

@@ -4,17 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C import _are_functorch_transforms_active, _has_storage, _is_tracing, _len_torch_dispatch_stack
-from torch.autograd import _profiler_enabled
+from torch._C import (
+    _are_functorch_transforms_active,
+    _has_storage,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import _profiler_enabled, forward_ad
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import has_torch_function
 from torch.utils._pytree import tree_leaves
 
 LIBRARY = torch.library.Library("anica", "DEF")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
-def register(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def register(
+    schema: str, run: Callable[..., Any], fake: Callable[..., Any], has_gradient: bool = True
+) -> Any:
     """Defines `torch.ops.anica.<name>`. `fake` allocates the results; the bindings check the arguments."""
 
     def fake_on_one_device(*arguments: Any) -> Any:
@@ -24,11 +31,25 @@ def register(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> 
             raise ValueError(f"The tensors must be on one device, not on {' and '.join(sorted(devices))}.")
         return fake(*arguments)
 
+    def run_unless_dual(*arguments: Any) -> Any:
+        # Torch would drop the tangents without a word.
+        if has_gradient and forward_ad._current_level >= 0:
+            raise NotImplementedError(
+                f"anica::{name} has no forward-mode gradient. Call the function in anica_ext.ops, "
+                "inside the transform."
+            )
+        return run(*arguments)
+
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     for key in ("CPU", "CUDA"):
-        LIBRARY.impl(name, run, key)
+        LIBRARY.impl(name, run_unless_dual, key)
     torch.library.register_fake(f"anica::{name}", fake_on_one_device, lib=LIBRARY)
     return getattr(torch.ops.anica, name).default
+
+
+def is_transformed() -> bool:
+    """Whether torch.func or forward-mode differentiation is at work. Registered ops cannot follow those."""
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def is_plain(*tensors: torch.Tensor) -> bool:
@@ -38,9 +59,10 @@ def is_plain(*tensors: torch.Tensor) -> bool:
     """
     if (
         is_dynamo_compiling()
-        or has_torch_function(tensors)
+        or _is_torch_function_mode_enabled()
         or _len_torch_dispatch_stack()
         or _are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
         or _is_tracing()
         or _profiler_enabled()
     ):

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
+from . import reference
 from .arguments import check_tensor
 from .native import kernels
-from .registry import LIBRARY, is_plain, register
+from .registry import LIBRARY, is_plain, is_transformed, register
 
 _SEEDS = 2**62
 
@@ -18,13 +19,15 @@ def resample_marginals(z: torch.Tensor, replacement: bool = True) -> torch.Tenso
 
     Without replacement, each column is permuted. Differentiable, and follows `torch.manual_seed`.
     """
-    # The op itself is pure. A seed tensor is what lets compiled and captured graphs draw afresh.
     if not is_plain(z):
         check_tensor(z)
+        if is_transformed():
+            return reference.resample_marginals(z, replacement)
+        # The op itself is pure. A seed tensor is what lets compiled and captured graphs draw afresh.
         return _gather(z, torch.randint(_SEEDS, (), device=z.device), replacement)
     if z.is_cpu:
-        tensor, memory = _host_seed.views
-        tensor.random_()
+        draw, memory = _host_seed.parts
+        draw()
         seed = memory[0] % _SEEDS
     else:
         seed = torch.randint(_SEEDS, (), device=z.device)
@@ -34,12 +37,12 @@ def resample_marginals(z: torch.Tensor, replacement: bool = True) -> torch.Tenso
 
 
 class _HostSeed(threading.local):
-    """One number, as a tensor and as an array. A draw into it is twice as fast as `torch.randint`."""
+    """A draw into one number, and that number. This is twice as fast as `torch.randint`."""
 
     def __init__(self) -> None:
         memory = array("q", [0])
         with torch.inference_mode(False):
-            self.views: tuple[torch.Tensor, Any] = torch.frombuffer(memory, dtype=torch.int64), memory
+            self.parts: tuple[Any, Any] = torch.frombuffer(memory, dtype=torch.int64).random_, memory
 
 
 class _PlainCall(torch.autograd.Function):

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <new>
+#include <utility>
 #include <vector>
 
 #ifdef __SSE__
@@ -24,11 +25,16 @@ constexpr Index kMinTaskWork = 1 << 20;
 class FlushDenormals {
 #ifdef __SSE__
  public:
-  explicit FlushDenormals(bool flush) { _mm_setcsr(flush ? saved_ | 0x8040 : saved_); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
+  explicit FlushDenormals(bool flush) : flush_(flush) {
+    if (flush_) _mm_setcsr((saved_ = _mm_getcsr()) | 0x8040);
+  }
+  ~FlushDenormals() {
+    if (flush_) _mm_setcsr(saved_);
+  }
 
  private:
-  unsigned saved_ = _mm_getcsr();
+  bool flush_;
+  unsigned saved_ = 0;
 #else
  public:
   explicit FlushDenormals(bool) {}
@@ -38,11 +44,16 @@ class FlushDenormals {
 class Launcher {
  public:
   explicit Launcher(const Context& context) : threads_(larger(context.threads, 1)) {}
+  Launcher(const Launcher&) = delete;
 
   int threads() const { return threads_; }
 
   template <class T>
   T* scratch(Index count) {
+    const Index bytes = round_up(count * sizeof(T), Index(kAlignment));
+    if (kUsesStack && stack_used_ + bytes <= Index(sizeof(stack_))) {
+      return reinterpret_cast<T*>(stack_ + std::exchange(stack_used_, stack_used_ + bytes));
+    }
     blocks_.emplace_back(::operator new(count * sizeof(T), kAlignment));
     return static_cast<T*>(blocks_.back().get());
   }
@@ -50,11 +61,10 @@ class Launcher {
   template <class Job>
   void run(const Job& job, Index tasks, RegionSizes sizes = {}, bool flush_denormals = false) {
     const int threads = int(smaller<Index>(threads_, tasks));
-    // One block a region lets a sanitizer see overruns.
-    std::vector<Workspace> workspaces(threads);
-    for (Workspace& workspace : workspaces) {
+    Workspace* workspaces = scratch<Workspace>(threads);
+    for (int thread = 0; thread < threads; ++thread) {
       for (int r = 0; r < kRegions; ++r) {
-        workspace.regions[r] = sizes.bytes[r] ? scratch<char>(sizes.bytes[r]) : nullptr;
+        workspaces[thread].regions[r] = sizes.bytes[r] ? scratch<char>(sizes.bytes[r]) : nullptr;
       }
     }
     const auto run_task = [&](Index task, int thread) {
@@ -77,7 +87,16 @@ class Launcher {
     void operator()(void* block) const { ::operator delete(block, kAlignment); }
   };
 
+  // Small blocks spare a small call the heap. A sanitizer sees overruns only in blocks of their own.
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr bool kUsesStack = false;
+#else
+  static constexpr bool kUsesStack = true;
+#endif
+
   int threads_;
+  Index stack_used_ = 0;
+  alignas(static_cast<std::size_t>(kAlignment)) char stack_[8 << 10];
   std::vector<std::unique_ptr<void, Release>> blocks_;
 };
 
