@@ -14,7 +14,7 @@ from anica_ext.training.engine.networks import AutoEncoder, run_in_torch
 
 from .case import OURS, Case, Contest, scored
 
-# Past this many values, Picard would take most of the suite's time, and it is never the fastest peer.
+# Past this many values, Picard is far slower than scikit-learn, and would take most of the suite's time.
 PICARD_LIMIT = 10**6
 ROOM_RATE = 16_000
 
