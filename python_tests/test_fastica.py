@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from anica_ext import FastICA, problems
 from anica_ext.estimators.base import RankWarning
 from anica_ext.metrics import max_correlation
+from anica_ext.training.white_data import WhiteData
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -198,6 +199,37 @@ def test_does_not_stop_near_a_saddle_point():
     angle = np.pi / 4 + 1e-3
     start = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
     assert max_correlation(white, separated(white, whiten=False, w_init=start)) > 0.9999
+
+
+def spikes(rng, shape):
+    return rng.normal(size=shape) * (0.05 + (rng.random(shape) < 0.002))
+
+
+@pytest.mark.parametrize("draw", [spikes, np.random.Generator.standard_cauchy])
+@pytest.mark.parametrize("n_samples", [16_000, 100_000])
+def test_spiky_sources_are_separated_from_any_start(draw, n_samples):
+    rng = np.random.default_rng(0)
+    sources = draw(rng, (n_samples, 10))
+    x = sources @ rng.normal(size=(10, 10))
+    for seed in range(20):
+        assert max_correlation(sources, FastICA(random_state=seed).fit_transform(x)) > 0.99
+
+
+def test_many_sources_take_few_passes_over_a_long_recording(monkeypatch):
+    def counted(data, w, update=WhiteData.update):
+        rows_read.append(len(data.x))
+        return update(data, w)
+
+    (sources, x), rows_read = mixture(48, n_samples=120_000), []
+    monkeypatch.setattr(WhiteData, "update", counted)
+    assert max_correlation(sources, separated(x)) > 0.999
+    assert sum(rows_read) < 4.5 * len(x)
+
+
+def test_a_source_that_the_excerpt_misses_is_found():
+    sources = mixture(4, n_samples=50_000)[0]
+    sources[::7, 0] = sources[::5, 0] = 0
+    assert max_correlation(sources, separated(sources @ mixture(4, n_samples=4)[1])) > 0.999
 
 
 def test_order_and_sign_follow_the_rule_whatever_the_seed():

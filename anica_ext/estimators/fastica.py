@@ -13,7 +13,8 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 from ..devices import DeviceLike
 from ..ops.fastica import CONTRASTS
 from ..ops.linear import Projector
-from ..training.fixed_point import UserContrast, WhiteData, solve_deflation, solve_parallel
+from ..training.fixed_point import solve_deflation, solve_parallel
+from ..training.white_data import UserContrast, WhiteData
 from ..training.whitening import find_whitening, order_and_signs
 from .base import Separator
 from .validation import Signals

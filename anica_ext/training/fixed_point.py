@@ -1,71 +1,28 @@
-"""FastICA's fixed-point iteration, over whitened data that is never stored."""
+"""FastICA's fixed-point iteration."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import torch
 from scipy.linalg.lapack import dgesdd
 
-from ..ops.linear import Projector
+from .white_data import WhiteData
 from .whitening import Whitening
 
-# Takes projections shaped [..., N] and returns G' of each and the mean of G'' along the last axis.
-UserContrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# Gives the nearest rows that are allowed.
+Constraint = Callable[[np.ndarray], np.ndarray]
 
-# A long recording is first solved on a sixteenth of its rows, within these bounds. From a random start, the
-# iteration finds its way only with a number of rows that grows as the square of the components.
-_EXCERPT_SHARE, _EXCERPT_ROWS, _ROWS_PER_PAIR = 16, (8192, 65536), 10
-_EXCERPT_ITERATIONS = 30
+# The most that are spent on an excerpt, or on the kurtosis.
+_SEARCH_ITERATIONS = 30
+# After this many iterations with creeping rows, those follow the kurtosis until the change is this small.
+_CREEPING_ITERATIONS, _HURRIED_TOL = 4, 1e-3
 # Iterations without a new smallest change, after which steps are halved to break a cycle.
 _PATIENCE = 12
 # Above this change the iteration is still searching, and short steps would only slow it.
 _SEARCHING = 0.5
-
-
-@dataclass(frozen=True)
-class WhiteData:
-    """The rows of `((x - offset) * scale) @ whitener.T`, and the contrast to take of their projections."""
-
-    x: torch.Tensor
-    offset: np.ndarray
-    scale: np.ndarray
-    whitener: np.ndarray
-    fun: str | UserContrast = "logcosh"
-    alpha: float = 1.0
-
-    @cached_property
-    def _projector(self) -> Projector:
-        return Projector(self.x, self.offset, self.scale)
-
-    @cached_property
-    def _stored(self) -> np.ndarray:
-        return self._projector.project(self.whitener).numpy(force=True)
-
-    def update(self, w: np.ndarray) -> np.ndarray:
-        """mean(G'(y) z) - mean(G''(y)) w, for the projections y of each white row z."""
-        if isinstance(self.fun, str):
-            pulled, curvature, _ = self._projector.contrast_means(w @ self.whitener, self.fun, self.alpha)
-            update = pulled @ self.whitener.T - curvature[:, None] * w
-        else:
-            slope, curvature = self.fun(w @ self._stored.T)
-            update = np.asarray(slope) @ self._stored / len(self.x) - np.reshape(curvature, (-1, 1)) * w
-        if not np.isfinite(update).all():
-            raise ValueError("The contrast function gave NaN or infinity. Check `fun`, and whiten the data.")
-        return update
-
-    def contrast(self, w: np.ndarray) -> np.ndarray:
-        """mean(G(y)) for each row of `w`."""
-        assert isinstance(self.fun, str)
-        return self._projector.contrast_means(w @ self.whitener, self.fun, self.alpha, with_values=True)[2]
-
-    def stages(self) -> list["WhiteData"]:
-        """What to converge on in turn: a view of every few rows if the recording is long, then all of it."""
-        n_rows = min(max(len(self.x) // _EXCERPT_SHARE, _EXCERPT_ROWS[0]), _EXCERPT_ROWS[1])
-        # Odd, since periodic sources often have even periods.
-        stride = len(self.x) // max(n_rows, _ROWS_PER_PAIR * len(self.whitener) ** 2) | 1
-        return [replace(self, x=self.x[::stride]), self] if stride > 1 else [self]
+# A pair's squared turn is suspect above these shares of `tol` and of its last one, at most this often.
+_TURNING, _HARDLY_SLOWS, _DOUBTS = 2e-3, 0.5, 5
 
 
 @dataclass
@@ -86,56 +43,93 @@ def nearest_orthonormal(w: np.ndarray) -> np.ndarray:
     return left @ right
 
 
+def _pair_keeps_turning(before: np.ndarray, w: np.ndarray, after: np.ndarray, tol: float) -> bool:
+    """A sign of a saddle point, which the largest change hides while other pairs are still settling."""
+    last, present = (w @ before.T) ** 2, (after @ w.T) ** 2
+    present.flat[:: len(w) + 1] = 0
+    turns = present[present > np.maximum(_TURNING * tol, _HARDLY_SLOWS * last)]
+    # Among many pairs, some last turns were small by chance. So the pair must also stand out.
+    return len(turns) > 0 and bool(turns.max() > len(w) * np.sort(present, axis=None)[present.size // 2])
+
+
 def _iterate(
     data: WhiteData,
     solution: Solution,
-    constrain: Callable[[np.ndarray], np.ndarray],
+    constrain: Constraint,
     tol: float,
     max_iter: int,
+    most_creeping: float = np.inf,
 ) -> None:
-    """Continues `solution` until it converges on `data` or has had `max_iter` iterations in all."""
-    previous, smallest, stalled, step = 0.0, np.inf, 0, 1.0
+    """Continues `solution` until it converges on `data` or has had `max_iter` iterations in all.
+
+    Also stops after `most_creeping` iterations in which a row crept.
+    """
+    before, previous, smallest, step = solution.w, 0.0, np.inf, 1.0
+    stalled = crept = doubts = 0
     solution.converged = False
-    while len(solution.changes) < max_iter and not solution.converged:
+    while len(solution.changes) < max_iter and crept < most_creeping and not solution.converged:
         w = solution.w
-        moved = constrain(data.update(w))
+        update = data.update(w)
+        moved, paces = constrain(update), data.paces(update, w)
         cosines = (moved * w).sum(axis=1)
-        change = max(0.0, 1 - float(np.abs(cosines).min()))
+        turns, slowest = 1 - np.abs(cosines), 1.0
+        if paces is not None:
+            turns, slowest, crept = turns / paces**2, paces.min(), crept + 1
+        change = max(0.0, float(turns.max()))
         solution.changes.append(change)
         # Steps near a saddle point are small too, but there they grow.
-        solution.converged = change < tol and (change <= previous or change < tol * 1e-4)
+        if change < tol and (change <= previous or change < tol * 1e-4):
+            doubts += 1
+            solution.converged = doubts > _DOUBTS or not _pair_keeps_turning(
+                before, w, moved, tol * slowest**2
+            )
         stalled = 0 if change < 0.9 * smallest or change > _SEARCHING else stalled + 1
         previous, smallest = change, min(smallest, change)
         if stalled >= _PATIENCE:
             smallest, stalled, step = np.inf, 0, max(step / 2, 0.25)
         if step < 1:
             moved = constrain(w + step * (moved * np.copysign(1, cosines)[:, None] - w))
-        solution.w = moved
+        before, solution.w = w, moved
+
+
+def _settle(data: WhiteData, solution: Solution, constrain: Constraint, tol: float, max_iter: int) -> None:
+    """The same, but rows that creep follow the kurtosis for a while, which is quick on spikes."""
+    _iterate(data, solution, constrain, tol, max_iter, _CREEPING_ITERATIONS)
+    if not solution.converged:
+        done = len(solution.changes)
+        limit = done + min((max_iter - done) // 2, _SEARCH_ITERATIONS)
+        _iterate(replace(data, hurries=True), solution, constrain, _HURRIED_TOL, limit)
+        _iterate(data, solution, constrain, tol, max_iter)
 
 
 def _converge(
-    stages: Sequence[WhiteData],
-    solution: Solution,
-    constrain: Callable[[np.ndarray], np.ndarray],
+    data: WhiteData,
+    excerpt: tuple[WhiteData, np.ndarray] | None,
+    start: np.ndarray,
+    constrain: Constraint,
     tol: float,
     max_iter: int,
 ) -> Solution:
-    for excerpt in stages[:-1]:
+    solution = Solution(constrain(start))
+    if excerpt:
+        rows, again = excerpt
+        solution.w = constrain(solution.w @ np.linalg.inv(again))
         # An excerpt's own error is about this, so there is no point in going finer.
-        enough = len(excerpt.whitener) / len(excerpt.x)
-        _iterate(excerpt, solution, constrain, enough, min(max_iter // 2, _EXCERPT_ITERATIONS))
-    _iterate(stages[-1], solution, constrain, tol, max_iter)
+        enough = len(again) / len(rows.x)
+        _settle(rows, solution, constrain, enough, min(max_iter // 2, _SEARCH_ITERATIONS))
+        solution.w = constrain(solution.w @ again)
+    _settle(data, solution, constrain, tol, max_iter)
     return solution
 
 
 def solve_parallel(data: WhiteData, start: np.ndarray, tol: float = 1e-4, max_iter: int = 200) -> Solution:
     """All components at once, from the square matrix `start`."""
-    return _converge(data.stages(), Solution(nearest_orthonormal(start)), nearest_orthonormal, tol, max_iter)
+    return _converge(data, data.excerpt(), start, nearest_orthonormal, tol, max_iter)
 
 
 def solve_deflation(data: WhiteData, start: np.ndarray, tol: float = 1e-4, max_iter: int = 200) -> Solution:
     """One component after another. The changes are those of the component that took longest."""
-    stages = data.stages()
+    excerpt = data.excerpt()
     units: list[Solution] = []
     free = np.eye(len(start))  # orthonormal rows that span what the components so far have left
 
@@ -143,7 +137,7 @@ def solve_deflation(data: WhiteData, start: np.ndarray, tol: float = 1e-4, max_i
         return nearest_orthonormal(w @ free.T) @ free
 
     for row in start:
-        units.append(_converge(stages, Solution(constrain(row[None])), constrain, tol, max_iter))
+        units.append(_converge(data, excerpt, row[None], constrain, tol, max_iter))
         free = np.linalg.svd(units[-1].w @ free.T)[2][1:] @ free
     longest = max((unit.changes for unit in units), key=len)
     return Solution(np.vstack([unit.w for unit in units]), all(unit.converged for unit in units), longest)

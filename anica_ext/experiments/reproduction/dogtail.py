@@ -11,7 +11,8 @@ from sklearn import decomposition
 from ...estimators.fastica import FastICA
 from ...metrics import max_correlation, mutual_information, negentropy
 from ...metrics.columns import standardised
-from ...training.fixed_point import WhiteData, solve_deflation
+from ...training.fixed_point import solve_deflation
+from ...training.white_data import WhiteData
 from ...training.whitening import find_whitening
 from ..clips import Clip, side_by_side
 from . import dogtail_figures as plots
