@@ -69,7 +69,10 @@ def test_speech_targets(speakers):
 def test_a_nearly_singular_mixing():
     sources, mixing = three_sources(), MIXING.copy()
     mixing[2] = 0.6 * mixing[0] + 0.7 * mixing[1] + 0.003 * mixing[2]
-    assert score(sources, np.tanh(sources @ mixing.T)) > 0.99
+    x = np.tanh(sources @ mixing.T)
+    assert score(sources, x) > 0.99
+    fits = [PostNonlinearICA(random_state=seed).fit_transform(x) for seed in range(5)]
+    assert np.median([max_correlation(sources, fit) for fit in fits]) > 0.998
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ SEARCH_PULL = 0.01
 PENALTY_FACTORS = (0.2, 2, 20, 200)
 MISFIT_ALLOWED = 0.012  # nats
 TAIL_SHARE = 0.28  # of a curve's splines, at each end
-MAGNIFYING = 10  # a condition number
+MAGNIFYING, NEARLY_SINGULAR = 10, 100  # condition numbers
 # Curves that close the gap between the levels of a discrete source lower the loss without limit, and leave
 # dependent outputs. So a best loss with this much dependence yields to a solution with this share of it.
 SUSPECT = 0.25
@@ -71,12 +71,23 @@ def solve_curved(
     def starts_from(curves: np.ndarray) -> Iterator[Solution]:
         return (Solution(unmixing, curves) for unmixing in _unmixings(basis.linearised(curves), rng))
 
+    def search(pull: float) -> Solution:
+        in_turn = chain.from_iterable(zip_longest(starts_from(gaussian), starts_from(stiff), straight))
+        objective = CurvedObjective(basis.reweighted(1, pull), SEARCH_SAMPLES)
+        return _best_start(objective, islice(filter(None, in_turn), n_starts))
+
     stiff = joint_gaussian_slopes(basis.reweighted(STIFF_PENALTY))
     straight = [Solution(linear.unmixing, np.zeros(basis.shape))]
-    in_turn = chain.from_iterable(zip_longest(starts_from(gaussian), starts_from(stiff), straight))
-    objective = CurvedObjective(basis.reweighted(1, SEARCH_PULL), SEARCH_SAMPLES)
-    best = _best_start(objective, islice(filter(None, in_turn), n_starts))
+    best = search(SEARCH_PULL)
+    # The pull bends the far tails a little, and such a matrix magnifies that into a local minimum.
+    if basis.shape[0] > 2 and _condition(basis, best) > NEARLY_SINGULAR:
+        both = (_refined(CurvedObjective(basis), solution) for solution in (best, search(0)))
+        best = min(both, key=lambda solution: solution.loss)
     return _smoothest(basis, best)
+
+
+def _condition(basis: CurveBasis, solution: Solution) -> float:
+    return float(np.linalg.cond(solution.unmixing * basis.spreads(solution.log_slopes)))
 
 
 def _smoothest(basis: CurveBasis, solution: Solution) -> Solution:
@@ -104,7 +115,7 @@ def _with_plain_tails(basis: CurveBasis, solution: Solution) -> Solution:
     """
     n_splines = basis.shape[1]
     tail = round(TAIL_SHARE * n_splines)
-    condition = np.linalg.cond(solution.unmixing * basis.spreads(solution.log_slopes))
+    condition = _condition(basis, solution)
     if basis.places.shape[1] <= SEARCH_SAMPLES or n_splines - 2 * tail < 4 or condition < MAGNIFYING:
         return solution
     places = np.arange(n_splines)
