@@ -17,8 +17,8 @@ def three_sources(n_samples=4000):
     return np.column_stack([rng.uniform(-1, 1, n_samples), rng.laplace(0, 0.5, n_samples), tone])
 
 
-def score(sources, x, **parameters):
-    return max_correlation(sources, PostNonlinearICA(random_state=0, **parameters).fit_transform(x))
+def score(sources, x, seed=0, **parameters):
+    return max_correlation(sources, PostNonlinearICA(random_state=seed, **parameters).fit_transform(x))
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +70,9 @@ def test_a_nearly_singular_mixing():
     sources, mixing = three_sources(), MIXING.copy()
     mixing[2] = 0.6 * mixing[0] + 0.7 * mixing[1] + 0.003 * mixing[2]
     x = np.tanh(sources @ mixing.T)
-    assert score(sources, x) > 0.99
-    fits = [PostNonlinearICA(random_state=seed).fit_transform(x) for seed in range(5)]
-    assert np.median([max_correlation(sources, fit) for fit in fits]) > 0.998
+    scores = [score(sources, x, seed) for seed in range(5)]
+    assert scores[0] > 0.99
+    assert np.median(scores) > 0.998
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,7 @@ def is_plain(*tensors: torch.Tensor) -> bool:
         is_dynamo_compiling()
         or _is_torch_function_mode_enabled()
         or _len_torch_dispatch_stack()
-        or _are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
+        or is_transformed()
         or _is_tracing()
         or _profiler_enabled()
     ):
